@@ -1,0 +1,1 @@
+"""The plan: its model, its files, its references and its checker."""

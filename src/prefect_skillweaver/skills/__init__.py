@@ -1,0 +1,1 @@
+"""Skills, their sources, and the library that calls them."""

@@ -1,0 +1,1 @@
+"""What happens in and around one Prefect task run."""
