@@ -73,7 +73,7 @@ class Recorded(_Frozen):
     """A skill as it was when the plan was made, without its wording."""
 
     read_only: bool = False
-    input: dict[str, Any] = {}
+    input: dict[str, dict[str, Any]] = {}
     output: dict[str, Any] | None = None
 
 

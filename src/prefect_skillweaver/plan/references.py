@@ -204,7 +204,7 @@ def _gap(node: Mapping[str, Any], data: Any) -> str | None:
         if not isinstance(items, list):
             return _gap(children[0], data) or _describe(items)
         # A field that no item has is a misspelling, and must not pass for an empty selection.
-        for wanted in (field for child in children[1:] for field in _leading_fields(child)):
+        for wanted in (leaf for child in children[1:] for leaf in _leading_fields(child)):
             if items and all(_gap(wanted, item) for item in items):
                 return f"no item has {wanted['value']!r}; of the first, {_describe(items[0])}"
     return None

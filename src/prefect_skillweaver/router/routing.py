@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from prefect_skillweaver.errors import RoutingError
 from prefect_skillweaver.plan.model import Plan
 
 Status = Literal["ready", "needs_input", "unsure", "no_skill"]
@@ -31,6 +32,16 @@ class Routing:
     subtasks: tuple[Subtask, ...]
     plan: Plan | None
 
+    def sure_plan(self) -> Plan:
+        """The plan, unless it is a guess or leaves a part of the request out."""
+        if self.plan is not None and self.status in ("ready", "needs_input"):
+            return self.plan
+        doubts = [f"- {part.text}: {part.doubt}" for part in self.subtasks if part.doubt]
+        if self.status == "no_skill":
+            raise RoutingError("\n".join(["No skill fits a part of the request. Add one, or reword it.", *doubts]))
+        advice = "The plan is only a guess. Reword the request, pin a skill, or save the plan and review it."
+        raise RoutingError("\n".join([advice, *doubts]))
+
     def to_dict(self) -> dict[str, Any]:
         subtasks = [
             {"text": part.text, "candidates": list(part.candidates)} | ({"doubt": part.doubt} if part.doubt else {})
@@ -43,4 +54,4 @@ class Planner(Protocol):
     def plan(
         self, request: str, *, candidates: Collection[str] | None = None, pins: Mapping[int, str] | None = None
     ) -> Routing:
-        """Route a request. `candidates` are the only skill ids allowed; `pins` fix the skill of a sub-task by position."""
+        """Route a request. `candidates` are the only ids allowed; `pins` fix a sub-task's skill, by position."""
