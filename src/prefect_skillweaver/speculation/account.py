@@ -1,0 +1,81 @@
+"""What speculation did in one scope. It holds no argument and no result, so it is safe to show and to store."""
+
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Fate(StrEnum):
+    """What became of an early call."""
+
+    COMMITTED = "committed"
+    MISPREDICTED = "its arguments were not the confirmed ones"
+    NOT_NEEDED = "no confirmed call asked for it"
+    FAILED = "it failed"
+    EXPIRED = "it was older than max_age"
+    OVERWRITTEN = "a write may have changed its result"
+    REJECTED = "the skill's validator did not agree"
+    GAVE_WAY = "it gave way to a confirmed call"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One early call: why it started, and why it was committed or dropped."""
+
+    skill: str
+    step: str | None
+    reason: str
+    probability: float
+    fate: Fate
+    started: float
+    """Seconds after the scope opened."""
+    seconds_saved: float = 0
+    """How much sooner its own step had the result."""
+
+    @property
+    def committed(self) -> bool:
+        return self.fate is Fate.COMMITTED
+
+
+@dataclass(frozen=True)
+class Report:
+    """The totals, and each launch."""
+
+    launched: int = 0
+    committed: int = 0
+    discarded: int = 0
+    seconds_saved: float = 0
+    """On the critical path: a head start for a step that nothing waited for counts for nothing."""
+    launches: tuple[Entry, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"launches": [asdict(entry) | {"fate": entry.fate.value} for entry in self.launches]}
+
+
+@dataclass
+class Finish:
+    """When the last of some pieces of work ended, and when the last would have without speculation."""
+
+    actual: float = 0
+    unaided: float = 0
+
+    def include(self, actual: float, unaided: float) -> None:
+        self.actual = max(self.actual, actual)
+        self.unaided = max(self.unaided, unaided)
+
+    @property
+    def lead(self) -> float:
+        return self.unaided - self.actual
+
+
+class Account:
+    """Collects a scope's report."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.finish = Finish()
+
+    def report(self) -> Report:
+        entries = tuple(sorted(self.entries, key=lambda entry: entry.started))
+        committed = sum(entry.committed for entry in entries)
+        return Report(len(entries), committed, len(entries) - committed, round(self.finish.lead, 3), entries)

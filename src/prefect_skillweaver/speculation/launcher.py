@@ -1,0 +1,196 @@
+"""The life of early calls: from a prediction, through quarantine, to an entry in the account."""
+
+import asyncio
+import contextvars
+import copy
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from prefect_skillweaver.errors import NotSentError
+from prefect_skillweaver.plan.arguments import validate
+from prefect_skillweaver.skills.library import Library
+from prefect_skillweaver.skills.model import Skill
+from prefect_skillweaver.speculation import freshness
+from prefect_skillweaver.speculation.account import Account, Entry, Fate
+from prefect_skillweaver.speculation.predictors import Prediction
+from prefect_skillweaver.speculation.quarantine import Launch, Quarantine
+from prefect_skillweaver.speculation.scheduler import Scheduler
+
+MAX_HELD = 256
+"""Bounds the memory of results in quarantine, also for skills whose `cost` is 0."""
+
+
+class Launcher:
+    """Starts and stops the early calls of one scope."""
+
+    def __init__(self, library: Library, account: Account, latency: Callable[[Skill], float | None]) -> None:
+        self.quarantine = Quarantine()
+        self.succeeded: set[str] = set()
+        """The skills with a confirmed call that has succeeded."""
+        self.on_result: Callable[[str | None], None] = lambda step: None
+        """Tells the predictor that a step has a new result in quarantine."""
+        self._library = library
+        self._account = account
+        self._scheduler = Scheduler(library.config.speculation, latency)
+        self._loop = asyncio.get_running_loop()
+        self._opened = self._loop.time()
+        # An early call belongs to the run, not to whichever step happened to set it off.
+        self._context = contextvars.copy_context()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failed: set[str] = set()
+        self._prepared: set[str] = set()
+        self._confirmed: Counter[str] = Counter()
+        self._closed = False
+
+    def expect(self, step: str | None, predictions: Iterable[Prediction]) -> None:
+        """Replace a step's predictions. Launches that still match go on, and the others are dropped."""
+        self._scheduler.withdraw(step)
+        unmatched = self.quarantine.of(step)
+        for prediction in predictions:
+            same = next((held for held in unmatched if held.prediction.call.key == prediction.call.key), None)
+            if same:
+                unmatched.remove(same)
+            elif prediction.call.skill.policy.may_start_early and prediction.call.key not in self._failed:
+                self._scheduler.offer([prediction])
+        for launch in unmatched:
+            self.settle(launch, Fate.MISPREDICTED)
+
+    def withdraw(self, step: str | None) -> None:
+        """Start nothing more for a step."""
+        self._scheduler.withdraw(step)
+
+    def abandon(self, step: str | None, fate: Fate) -> None:
+        self.withdraw(step)
+        for launch in self.quarantine.of(step):
+            self.settle(launch, fate)
+
+    def advance(self) -> None:
+        """Start what the budgets and the rules allow now."""
+        for prediction in self._scheduler.due(self._may_start):
+            if validate(prediction.call.skill, dict(prediction.call.arguments)) is not None:
+                self._scheduler.landed()
+                self._scheduler.refund(prediction)
+                continue
+            launch = Launch(prediction, self._loop.time())
+            self.quarantine.hold(launch)
+            launch.task = self._track(self._loop.create_task(self._call(launch), context=self._context.copy()))
+            launch.task.add_done_callback(self._landed)
+
+    def prepare(self, skill: Skill) -> None:
+        """Start or connect a skill's server, and call nothing."""
+        if skill.kind == "mcp" and skill.source not in self._prepared and not self._closed:
+            self._prepared.add(skill.source)
+            self._track(self._loop.create_task(self._connect(skill)))
+
+    def settle(self, launch: Launch, fate: Fate, seconds_saved: float = 0) -> None:
+        """Take a launch out of quarantine, and account for it."""
+        if not self.quarantine.release(launch):
+            return
+        prediction = launch.prediction
+        if fate is Fate.COMMITTED:
+            self._scheduler.refund(prediction)
+        else:
+            launch.task.cancel()
+        if not launch.sent:
+            self._scheduler.refund(prediction)
+            return
+        self._account.entries.append(
+            Entry(
+                skill=prediction.call.skill.id,
+                step=prediction.step,
+                reason=prediction.reason,
+                probability=round(prediction.probability, 3),
+                fate=fate,
+                started=round(launch.started - self._opened, 3),
+                seconds_saved=round(seconds_saved, 3),
+            )
+        )
+
+    def drop_overwritten(self) -> None:
+        """Drop what a write has spoilt. It is still expected, so it may start again after the write."""
+        for launch in self.quarantine:
+            if launch.overwritten:
+                self.settle(launch, Fate.OVERWRITTEN)
+                self._offer_again(launch)
+
+    @contextmanager
+    def giving_way(self, skill: Skill) -> Iterator[None]:
+        """Around a confirmed call: cancel the early calls that it would otherwise queue behind."""
+        limits = self._limits(skill)
+        self._confirmed.update(limits.keys())
+        try:
+            for pool, limit in limits.items():
+                sharing = [
+                    launch
+                    for launch in self.quarantine
+                    if not launch.task.done() and pool in self._limits(launch.prediction.call.skill)
+                ]
+                excess = max(0, self._confirmed[pool] + len(sharing) - limit)
+                unclaimed = [launch for launch in sharing if not launch.claimed]
+                for launch in sorted(unclaimed, key=lambda launch: launch.prediction.probability)[:excess]:
+                    self.settle(launch, Fate.GAVE_WAY)
+            yield
+        finally:
+            self._confirmed.subtract(limits.keys())
+
+    def close(self) -> None:
+        """Cancel all that is left, without waiting: a call that is slow to stop must not hold the run up."""
+        self._closed = True
+        for launch in self.quarantine:
+            self.settle(launch, Fate.NOT_NEEDED)
+        for task in self._tasks:
+            task.cancel()
+
+    def _limits(self, skill: Skill) -> dict[str, int]:
+        server = self._library.config.servers.get(skill.source)
+        limits = {skill.id: skill.policy.concurrency, skill.source: server.concurrency if server else None}
+        return {pool: limit for pool, limit in limits.items() if limit is not None}
+
+    def _may_start(self, skill: Skill) -> bool:
+        return (
+            not self._closed
+            and len(self.quarantine) < MAX_HELD
+            and self._requirements_met(skill)
+            and not freshness.written_since(freshness.moment(), skill.policy.resources)
+            and self._library.has_spare(skill)
+        )
+
+    def _requirements_met(self, skill: Skill) -> bool:
+        # A bare name means the skill's neighbour: a login to staging must not unlock the reads of production.
+        source = skill.id.rpartition("/")[0]
+        return all(name in self.succeeded or f"{source}/{name}" in self.succeeded for name in skill.policy.requires)
+
+    async def _call(self, launch: Launch) -> None:
+        call = launch.prediction.call
+        launch.sent = True
+        try:
+            async with asyncio.timeout(launch.prediction.timeout):
+                launch.value = await self._library.call(call.skill, copy.deepcopy(dict(call.arguments)), early=True)
+        except (Exception, SystemExit) as error:  # the error is in quarantine too, so its text goes nowhere
+            launch.sent = not isinstance(error, NotSentError)
+            self.settle(launch, Fate.FAILED)
+            if not launch.sent and not self._library.has_spare(call.skill):
+                self._offer_again(launch)  # another call took the last spare slot first
+            else:
+                self._failed.add(call.key)
+        else:
+            launch.seconds = self._loop.time() - launch.started
+            self.on_result(launch.prediction.step)
+
+    async def _connect(self, skill: Skill) -> None:
+        with suppress(Exception):  # the confirmed call meets the same fault, and reports it
+            await self._library.prepare(skill)
+
+    def _offer_again(self, launch: Launch) -> None:
+        if not launch.claimed:
+            self._scheduler.offer([launch.prediction])
+
+    def _track(self, task: "asyncio.Task[None]") -> "asyncio.Task[None]":
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def _landed(self, _task: "asyncio.Task[None]") -> None:
+        self._scheduler.landed()
+        self.advance()
