@@ -32,5 +32,9 @@ class ServerConfig(Section):
     concurrency: Annotated[int, Field(ge=1)] | None = None
     rate: Annotated[float, Field(gt=0)] | None = None
     """Calls a second."""
+    start_timeout: Annotated[float, Field(gt=0)] = 60
+    """Seconds to start, and again to list its tools."""
+    call_timeout: Annotated[float, Field(gt=0)] = 600
+    """Seconds to answer one call."""
     block: str | None = None
     """The name of a saved McpServer block that says how to reach it."""

@@ -35,6 +35,10 @@ class Skill:
     """The user's own Prefect task around `function`, if there is one."""
     input_types: Mapping[str, Any] = field(default_factory=dict)
     output_type: Any = Any
+    validator: Callable[..., Any] | None = None
+    """The owner's check that a result fetched early is still good."""
+    predict: Callable[..., Any] | None = None
+    """The owner's guess at the arguments of a coming call."""
 
     @property
     def parameters(self) -> Mapping[str, Schema]:

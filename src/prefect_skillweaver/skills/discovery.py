@@ -1,0 +1,57 @@
+"""Telling what kind of source the user has named."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from prefect_skillweaver.config.settings import Config
+from prefect_skillweaver.errors import LibraryError
+from prefect_skillweaver.skills.catalog import Catalog
+from prefect_skillweaver.skills.mcp.source import servers_in
+from prefect_skillweaver.skills.model import Problem, Skill
+from prefect_skillweaver.skills.modules import import_file, import_name
+from prefect_skillweaver.skills.python import PythonFunction, PythonModule, module_label
+from prefect_skillweaver.skills.source import Given, Source
+
+SourceLike = str | Path | ModuleType | Callable[..., Any] | Skill
+
+_KINDS = "A source is a .py file, a module or package, an MCP config (.json) or a catalogue (.jsonl)."
+
+
+def discover(given: Iterable[SourceLike], root: Path, config: Config) -> list[Source]:
+    """The sources that were named, each once. Nothing is imported or started."""
+    found: dict[object, list[Source]] = {}
+    for item in given:
+        if isinstance(item, str | Path):
+            path = root / Path(item).expanduser()
+            if (key := path.resolve()) not in found:
+                found[key] = _named(str(item), path, root, config)
+        else:
+            found[id(item)] = [_handed_over(item)]
+    return [source for sources in found.values() for source in sources]
+
+
+def _handed_over(item: object) -> Source:
+    if isinstance(item, Skill):
+        return Given(item.source, [item])
+    if isinstance(item, ModuleType):
+        return PythonModule(item.__name__, module_label(item.__name__), lambda: item)
+    if callable(item):
+        return PythonFunction(item)
+    raise LibraryError(f"A {type(item).__name__} is not a source of skills. Pass each path, module or function apart.")
+
+
+def _named(label: str, path: Path, root: Path, config: Config) -> list[Source]:
+    suffix = path.suffix.lower()
+    if suffix == ".jsonl":
+        return [Catalog(label, path)]
+    if suffix in (".json", ".jsonc"):
+        return servers_in(label, path, config)
+    if suffix == ".py" or (path / "__init__.py").is_file():
+        return [PythonModule(label, path.stem, partial(import_file, path))]
+    if not path.exists() and all(part.isidentifier() for part in label.split(".")):
+        return [PythonModule(label, label, partial(import_name, label, root))]
+    fault = "is not a kind of source that can be loaded" if path.exists() else "does not exist"
+    return [Given(label, [Problem(label, f"{path} {fault}. {_KINDS}")])]
