@@ -367,8 +367,8 @@ def _bars(rows: Rows, label: str, name: str) -> str:
             f'<rect x="{x:.1f}" y="{y}" width="{width:.1f}" height="24" rx="4" fill="#4f7be8"/>'
             f'<text x="{x + width + 8:.1f}" y="{y + 17}">{text}</text></g>'
         )
-    frame = f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 690 {32 + 32 * len(drawn)}"'
-    return f'<svg {frame} role="img" aria-label="{escape(heading)}" font-size="14" fill="currentColor">{"".join(parts)}</svg>'
+    frame = f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 690 {32 + 32 * len(drawn)}" role="img"'
+    return f'<svg {frame} aria-label="{escape(heading)}" font-size="14" fill="currentColor">{"".join(parts)}</svg>'
 
 
 def _html_table(rows: Rows) -> str:

@@ -1,0 +1,90 @@
+"""Routing a request from the command line: progress, pins and doubts."""
+
+from collections.abc import Iterable, Mapping
+
+from prefect_skillweaver.api import Router
+from prefect_skillweaver.cli import output, prompts
+from prefect_skillweaver.cli.activity import Activity
+from prefect_skillweaver.cli.options import load_all, pairs
+from prefect_skillweaver.cli.plan_view import ALTERNATIVES
+from prefect_skillweaver.errors import InputError, RoutingError
+from prefect_skillweaver.plan.model import Plan
+from prefect_skillweaver.router.routing import Routing, Subtask
+from prefect_skillweaver.skills.library import Library
+
+
+def require_request(request: str | None) -> str:
+    """Refuse an empty request before anything is loaded."""
+    if not (request and request.strip()):
+        raise RoutingError("The request is empty. Say in plain words, in quotes, what to do.")
+    return request
+
+
+def open_router(library: Library) -> Router:
+    """A router whose sources are loaded and indexed, with the progress shown."""
+    with Activity("Loading the skills") as activity:
+        load_all(library)
+        router = Router(library, progress=activity.progress)
+        router.index.encoder.encode(["ready"])
+    return router
+
+
+def read_pins(given: Iterable[str] | None, library: Library) -> dict[int, str]:
+    """`--pin N=SKILL` counts parts from 1, and the planner from 0."""
+    pins = {}
+    for number, name in pairs(given, "--pin N=SKILL").items():
+        if not (number.isdecimal() and int(number[:9]) > 0):
+            raise InputError(f"--pin needs the number of a part, counted from 1, not {number!r}. Write --pin 1={name}.")
+        pins[int(number[:9]) - 1] = library.get(name.strip()).id
+    return pins
+
+
+def route(router: Router, request: str, pins: Mapping[int, str]) -> Routing:
+    with Activity("Planning"):
+        routing = router.plan(request, pins=pins or None)
+    if pins and max(pins) >= len(routing.subtasks):
+        parts = output.count(len(routing.subtasks), "part")
+        raise RoutingError(f"There is no part {max(pins) + 1} to pin: the request has {parts}. Correct --pin.")
+    return routing
+
+
+def doubts(routing: Routing) -> list[tuple[int, Subtask]]:
+    """The parts that keep a plan from running, each with its number."""
+    if routing.status in ("ready", "needs_input"):
+        return []
+    return [(number, part) for number, part in enumerate(routing.subtasks, 1) if part.doubt]
+
+
+def sure_plan(router: Router, request: str, pins: Mapping[int, str]) -> Plan:
+    """A plan that is no guess. In a terminal, the person may settle each doubt by pinning a skill."""
+    pins = dict(pins)
+    while (routing := route(router, request, pins)).plan is None or routing.status in ("unsure", "no_skill"):
+        unpinned = [(number, part) for number, part in doubts(routing) if number - 1 not in pins]
+        if not (unpinned and output.interactive()):
+            raise RoutingError(_refusal(routing))
+        number, part = unpinned[0]
+        if (choice := prompts.choose_skill(number, part, router.library)) is None:
+            raise RoutingError("No skill was chosen, so nothing ran. Reword the request, or add a skill that fits.")
+        output.say((f"Next time: --pin {number}={choice}\n", "dim"), to=output.stderr)
+        pins[number - 1] = choice
+    return routing.plan
+
+
+def _refusal(routing: Routing) -> str:
+    guess = routing.status == "unsure"
+    lines = [f"{'The plan is only a guess' if guess else 'No skill fits a part of the request'}, so nothing ran."]
+    for number, part in doubts(routing):
+        nearest = f" Nearest: {', '.join(part.candidates[:ALTERNATIVES])}." if part.candidates else ""
+        lines.append(f'- Part {number}, "{part.text}": {str(part.doubt).rstrip(".")}.{nearest}')
+    return "\n".join([*lines, advice(routing)])
+
+
+def advice(routing: Routing) -> str:
+    """What to do about a plan that is not sure."""
+    number = next((str(number) for number, _ in doubts(routing)), "N")
+    if routing.status == "no_skill":
+        return f"Reword the request, add a skill that fits, or choose one with --pin {number}=SKILL."
+    return (
+        f"Reword the request, or choose a skill with --pin {number}=SKILL. "
+        "Or save the guess with `plan -o FILE`, review it, and remove its `status: unsure` line."
+    )

@@ -1,0 +1,165 @@
+"""A run as a person sees it: the steps while they run, then the results."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.padding import Padding
+from rich.spinner import Spinner
+from rich.text import Text
+
+from prefect_skillweaver.cli import graph, output
+from prefect_skillweaver.cli.activity import Activity
+from prefect_skillweaver.cli.output import count, say, text
+from prefect_skillweaver.flows.report import Call, Listener, RunReport, StepEvent
+from prefect_skillweaver.flows.server import Server
+from prefect_skillweaver.plan.model import Plan
+from prefect_skillweaver.values import as_text, shorten, to_display
+
+_PREVIEW_ROWS = 12
+_PREVIEW_LENGTH = 2000
+_LOOKS = {
+    "running": ("●", "cyan", ""),
+    "completed": ("✓", "green", ""),
+    "committed": ("✓", "green", "started early"),
+    "reused": ("✓", "green", "reused"),
+    "skipped": ("-", "dim", "skipped"),
+    "not_run": ("-", "dim", "not run"),
+    "dry_run": ("◇", "yellow", "not called"),
+    "waiting": ("?", "yellow", "waiting"),
+    "failed": ("✗", "red", "failed"),
+}
+_REASONS = {
+    "approval": "needs approval",
+    "unknown_outcome": "may or may not have taken effect",
+    "arguments_changed": "was made before with other arguments",
+    "dry_run": "would be called",
+}
+
+
+def connect(stack: ExitStack, server: Server) -> None:
+    """Connect for as long as the stack lasts, and say what the wait is."""
+    if server.temporary:
+        say(("No Prefect API is set, so a temporary server is starting: 7 to 20 s.", "dim"), to=output.stderr)
+        say(("To skip the wait, run `prefect server start` and set PREFECT_API_URL.\n", "dim"), to=output.stderr)
+    with Activity("Waiting for Prefect"):
+        stack.enter_context(server.connected())
+
+
+class _Board:
+    """The plan's graph, with each step's state as its node."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.rows = graph.rows(plan)
+        self.events: dict[str, tuple[StepEvent, float]] = {}
+        self.width = max(len(step.id) for step in plan.steps)
+        self.spinner = Spinner("dots", style="cyan")
+
+    def hear(self, event: StepEvent) -> None:
+        self.events[event.step] = event, time.monotonic()
+
+    def line(self, row: graph.Row) -> Text:
+        node, status = text(("○", "dim")), text()
+        if heard := self.events.get(row.step.id):
+            event, since = heard
+            mark, style, word = _LOOKS[event.state]
+            running = event.state == "running"
+            frame = self.spinner.render(time.monotonic())
+            node = frame if running and isinstance(frame, Text) else text((mark, style))
+            seconds = time.monotonic() - since if running else event.seconds
+            detail = "" if event.state in ("failed", "committed") else shorten(" ".join(event.detail.split()), 60)
+            parts = (f"{seconds:.2f} s" if seconds else "", "dim"), (word, style), (detail, "dim")
+            status = Text("  ").join(text(part) for part in parts if part[0])
+        return text("  ", (row.left, "dim"), node, (row.right, "dim"), f" {row.step.id:{self.width}}  ", status)
+
+    def __rich__(self) -> RenderableType:
+        room = max(1, output.stderr.height - 3)
+        if len(self.rows) <= room:
+            return Group(*map(self.line, self.rows))
+        states = {step: event.state for step, (event, _) in self.events.copy().items()}
+        active = [graph.Row(row.step) for row in self.rows if states.get(row.step.id) in ("running", "failed")]
+        tally = ", ".join(f"{number:,} {state.replace('_', ' ')}" for state, number in Counter(states.values()).items())
+        return Group(*map(self.line, active[:room]), text((f"  {len(self.rows):,} steps: {tally}", "dim")))
+
+
+@contextmanager
+def watching(plan: Plan, *, quiet: bool) -> Iterator[Listener | None]:
+    """A listener that shows the steps: live in a terminal, and otherwise as a line for each that ends."""
+    board = _Board(plan)
+    steps = {step.id: step for step in plan.steps}
+
+    def log(event: StepEvent) -> None:
+        board.hear(event)
+        if event.state != "running":
+            say(board.line(graph.Row(steps[event.step])), to=output.stderr)
+
+    if output.stderr.is_interactive:
+        with Live(board, console=output.stderr, refresh_per_second=10):
+            yield board.hear
+    else:
+        yield None if quiet else log
+
+
+def show_report(report: RunReport, plan: Plan, *, speculated: bool, temporary: bool) -> None:
+    """The results that no later step took up, the faults, what speculation saved, and the run's link."""
+    used = {name for step in plan.steps if step.id in report.results for name in step.inputs}
+    say()
+    for step in plan.steps:
+        if step.id in report.results and step.id not in used:
+            _show_result(step.id, report.results[step.id])
+    for call in (*report.would_call, *report.waiting):
+        _show_call(call)
+    for name, message in report.errors.items():
+        say((f"{name or 'The run'} failed: ", "bold red"), message, "\n", to=output.stderr)
+    if speculated:
+        say(("Speculation  ", "dim"), _speculation(report))
+    state = "Waiting for a person" if report.waiting else report.state.capitalize()
+    say(("Run          ", "dim"), (state, {0: "green", 3: "yellow"}.get(report.exit_status, "red")))
+    if temporary and report.flow_run_id:
+        address = f"http://127.0.0.1:4200/runs/flow-run/{report.flow_run_id}"
+        say(("Link         ", "dim"), address, ("  after `prefect server start`", "dim"))
+    elif place := report.url or report.flow_run_id:
+        say(("Link         ", "dim"), place)
+
+
+def _speculation(report: RunReport) -> str:
+    account = report.speculation
+    if not account.launched:
+        return "nothing started early"
+    calls = f"{count(account.launched, 'call')} started early, {account.committed} used"
+    return f"saved {account.seconds_saved:.2f} s: {calls}, {account.discarded} discarded"
+
+
+def _show_call(call: Call) -> None:
+    place = call.step if call.item is None else f"{call.step}:{call.item}"
+    say((place, "bold"), (f"  {call.skill} {_REASONS[call.reason]}", "yellow"))
+    for name, value in call.arguments.items():
+        say(f"  {name} ", ("= ", "dim"), shorten(as_text(value)))
+    say()
+
+
+def _show_result(name: str, result: Any) -> None:
+    value = to_display(result)
+    say((name, "bold"))
+    if isinstance(value, list) and value and all(isinstance(row, dict) and row for row in value):
+        shown = value[:_PREVIEW_ROWS]
+        columns = list(dict.fromkeys(key for row in shown for key in row))
+        cells = [[text(shorten(as_text(row.get(key, "")), 80)) for key in columns] for row in shown]
+        output.stdout.print(Padding(output.table(columns, cells), (0, 0, 0, 2), expand=False))
+        if len(shown) < len(value):
+            say((f"  … {count(len(value) - len(shown), 'more row')}; --json prints all", "dim"))
+    elif isinstance(value, dict) and value.keys() == {"$type", "preview"}:
+        _show_indented(value["preview"])
+    elif isinstance(value, dict) and value:
+        _show_indented("\n".join(f"{key}: {shorten(as_text(item))}" for key, item in value.items()))
+    else:
+        _show_indented("done" if value is None else as_text(value))
+    say()
+
+
+def _show_indented(block: str) -> None:
+    say("  ", shorten(block, _PREVIEW_LENGTH).replace("\n", "\n  "))
