@@ -15,7 +15,7 @@ from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.speculation.calls import Call, digest, identical
 from prefect_skillweaver.speculation.outline import Field, Outline
 from prefect_skillweaver.speculation.predictors import FIRST_REPEAT, Guess, Known, by_rule
-from prefect_skillweaver.speculation.privacy import names_a_secret
+from prefect_skillweaver.speculation.privacy import MASK, names_a_secret
 from prefect_skillweaver.speculation.speculator import Scope
 from prefect_skillweaver.values import to_json
 
@@ -28,7 +28,7 @@ class Forecast:
 
     chance_to_run: float
     calls: tuple[Call, ...] | None = None
-    """None when some argument cannot be predicted."""
+    """None when some argument is not predicted."""
     chance_of_arguments: float = 0
     reason: str = ""
 
@@ -88,6 +88,8 @@ class Forecaster:
         # Upstream steps often rest on the same guess, so their chances are not multiplied.
         reached = min((forecast.chance_to_run if forecast else 0 for forecast in ahead.values()), default=1)
         chance_to_run = reached * self._chance_of_condition(outline, ahead)
+        if not ahead and step.id not in self._needed:
+            return Forecast(chance_to_run)  # too late to start early, and nothing is predicted from it
         guesses = [self._guess(field, ahead) for field in outline.fields]
         known = [guess for guess in guesses if guess]
         if len(known) < len(guesses):
@@ -152,5 +154,7 @@ class Forecaster:
 
 def _read(field: Field, result: Any) -> Guess | None:
     with suppress(Exception):
-        return Guess(field.read(result))
+        value = field.read(result)
+        # Sent in place of a password, the mask would be a failed login.
+        return None if MASK in repr(value) else Guess(value)
     return None

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Callable, Iterable
 
+MASK = "*" * 10
+"""The JSON form of pydantic's secret types."""
+
 _SECRET_NAME = re.compile(
     r"passw|passphrase|pwd|secret|token|credential|bearer|cookie|signature|jwt|session|log_?in|sign_?in"
     r"|(api|access|private|signing|license|encryption)[\W_]?key|connection[\W_]?string|authoriz|authentic"
@@ -10,8 +13,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SECRET_TEXT = re.compile(
-    r"\*{10}"  # the JSON form of pydantic's secret types
-    r"|-----BEGIN |\beyJ[\w-]{8}|\b(?:Bearer|Basic) [\w+/=.-]{8}"
+    r"-----BEGIN |\beyJ[\w-]{8}|\b(?:Bearer|Basic) [\w+/=.-]{8}"
     r"|\b(?:sk|rk|pnu|pnb|hf|gh[pousr]|github_pat|glpat|xox[a-z])[-_][\w-]{12}|\b(?:AKIA|ASIA|AIza)[\w-]{16}"
     r"|://[^/\s:@]{0,200}:[^/\s@]{1,200}@|[?&;](?:sig|key|code)="
 )
