@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from itertools import takewhile
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from prefect_skillweaver.cli import output
 from prefect_skillweaver.errors import InputError, SkillweaverError
@@ -70,7 +70,10 @@ def _dispatch(tokens: Sequence[str]) -> int:
         command, bound, _ = _app().parse_args(tokens, print_error=False, exit_on_error=False, verbose=False)
     except CycloptsError as error:
         name = f" {tokens[0]}" if tokens and tokens[0] in COMMANDS else ""
-        raise InputError(f"{str(error).strip()} See `skillweaver{name} --help`.") from None
+        cause = str(error).strip()
+        if isinstance(error, UnusedCliTokensError):
+            cause = f"There are words left over: {' '.join(error.unused_tokens or ())}. Put a request in quotes."
+        raise InputError(f"{cause} See `skillweaver{name} --help`.") from None
     return command(*bound.args, **bound.kwargs) or 0
 
 

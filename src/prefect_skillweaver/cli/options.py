@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
 
-from prefect_skillweaver.cli import output
 from prefect_skillweaver.errors import InputError, LibraryError
 
 if TYPE_CHECKING:
@@ -62,25 +61,6 @@ class LibraryOptions(Options):
 
 
 NO_OPTIONS = LibraryOptions()
-
-
-def why_empty(library: "Library") -> str | None:
-    """Why a library has no skills, if it has none. This loads every source."""
-    if library.skills:
-        return None
-    causes = "".join(f"\n- {problem.source}: {problem.message}" for problem in library.problems)
-    return f"The library is empty.{causes or ' Its sources hold no skills: add a public function or an MCP server.'}"
-
-
-def load_all(library: "Library") -> None:
-    """Load every source. One that fails costs a warning, unless no skill is left."""
-    if reason := why_empty(library):
-        raise LibraryError(reason)
-    problems = library.problems
-    for problem in problems[:5]:
-        output.warn(f"{problem.source}: {problem.message}")
-    if len(problems) > 5:
-        output.warn(f"`skillweaver skills` lists all {len(problems):,} loading problems.")
 
 
 def pairs(given: Iterable[str] | None, usage: str) -> dict[str, str]:

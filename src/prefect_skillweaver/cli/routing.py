@@ -4,13 +4,15 @@ from collections.abc import Iterable, Mapping
 
 from prefect_skillweaver.api import Router
 from prefect_skillweaver.cli import output, prompts
-from prefect_skillweaver.cli.activity import Activity
-from prefect_skillweaver.cli.options import load_all, pairs
+from prefect_skillweaver.cli.activity import activity, progress
+from prefect_skillweaver.cli.options import pairs
 from prefect_skillweaver.cli.plan_view import ALTERNATIVES
 from prefect_skillweaver.errors import InputError, RoutingError
 from prefect_skillweaver.plan.model import Plan
 from prefect_skillweaver.router.routing import Routing, Subtask
 from prefect_skillweaver.skills.library import Library
+
+_WARNINGS = 5
 
 
 def require_request(request: str | None) -> str:
@@ -21,12 +23,15 @@ def require_request(request: str | None) -> str:
 
 
 def open_router(library: Library) -> Router:
-    """A router whose sources are loaded and indexed, with the progress shown."""
-    with Activity("Loading the skills") as activity:
-        load_all(library)
-        router = Router(library, progress=activity.progress)
-        router.index.encoder.encode(["ready"])
-    return router
+    """A router with every source loaded. One that fails costs a warning, unless no skill is left."""
+    with activity("Loading the skills"):
+        library.require_skills()
+    problems = library.problems
+    for problem in problems[:_WARNINGS]:
+        output.warn(f"{problem.source}: {problem.message}")
+    if len(problems) > _WARNINGS:
+        output.warn(f"`skillweaver skills` lists all {len(problems):,} loading problems.")
+    return Router(library, progress=progress)
 
 
 def read_pins(given: Iterable[str] | None, library: Library) -> dict[int, str]:
@@ -40,12 +45,15 @@ def read_pins(given: Iterable[str] | None, library: Library) -> dict[int, str]:
 
 
 def route(router: Router, request: str, pins: Mapping[int, str]) -> Routing:
-    with Activity("Planning"):
-        routing = router.plan(request, pins=pins or None)
-    if pins and max(pins) >= len(routing.subtasks):
-        parts = output.count(len(routing.subtasks), "part")
-        raise RoutingError(f"There is no part {max(pins) + 1} to pin: the request has {parts}. Correct --pin.")
-    return routing
+    with activity("Planning"):
+        try:
+            return router.plan(request, pins=pins or None)
+        except RoutingError:
+            # The planner's own message would count from 0.
+            if pins and max(pins) >= (parts := len(router.plan(request).subtasks)):
+                cause = f"There is no part {max(pins) + 1} to pin: the request has {output.count(parts, 'part')}."
+                raise RoutingError(f"{cause} Correct --pin.") from None
+            raise
 
 
 def doubts(routing: Routing) -> list[tuple[int, Subtask]]:

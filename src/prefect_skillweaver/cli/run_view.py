@@ -13,7 +13,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from prefect_skillweaver.cli import graph, output
-from prefect_skillweaver.cli.activity import Activity
+from prefect_skillweaver.cli.activity import activity
 from prefect_skillweaver.cli.output import count, say, text
 from prefect_skillweaver.flows.report import Call, Listener, RunReport, StepEvent
 from prefect_skillweaver.flows.server import Server
@@ -44,9 +44,9 @@ _REASONS = {
 def connect(stack: ExitStack, server: Server) -> None:
     """Connect for as long as the stack lasts, and say what the wait is."""
     if server.temporary:
-        say(("No Prefect API is set, so a temporary server is starting: 7 to 20 s.", "dim"), to=output.stderr)
+        say(("No Prefect API is set, so a temporary server is starting. It can take 20 s.", "dim"), to=output.stderr)
         say(("To skip the wait, run `prefect server start` and set PREFECT_API_URL.\n", "dim"), to=output.stderr)
-    with Activity("Waiting for Prefect"):
+    with activity("Waiting for Prefect"):
         stack.enter_context(server.connected())
 
 

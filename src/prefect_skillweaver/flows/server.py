@@ -137,7 +137,9 @@ def _serve() -> None:
 
     import uvicorn
     from prefect.server.api.server import create_app
+    from prefect.settings import get_current_settings
 
+    get_current_settings().home.mkdir(mode=0o700, parents=True, exist_ok=True)
     server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), lifespan="on", log_level="error"))
     if not os.read(0, 1):
         return

@@ -36,7 +36,8 @@ def load_csv(source: str = "sales.csv", decimal: Literal[".", ","] | None = None
         decimal: The decimal mark, for a file in which it is ambiguous.
     """
     header, body = _table(_read(source), source)
-    return _typed(header, body, decimal)
+    rows = _typed(header, body, decimal)
+    return rows[:-1] if _is_grand_total(rows[-1], rows[:-1]) else rows
 
 
 @skill(read_only=True, max_age=300)
@@ -160,7 +161,7 @@ _CURRENCY = re.compile(r"\s*([$€£¥₹]|USD|EUR|GBP|CHF)\s*")
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(0|[1-9]\d{{0,29}}|[1-9]\d{{0,2}}([{group}'\u2019\s]\d{{2,3}})*[{group}'\u2019\s]\d{{3}}|(?=[{mark}]\d))"
-        rf"([{mark}]\d+([eE][-+]?\d\d?)?)?"
+        rf"([{mark}]\d+)?([eE][-+]\d\d?)?"
     )
     for mark, group in (".,", ",.")
 }
@@ -194,24 +195,22 @@ def _lines(text: str, delimiter: str, strict: bool = False) -> list[_Line]:
 
 
 def _table(text: str, source: str) -> tuple[list[str], list[_Line]]:
-    """The header and the rows, without the titles, padding and grand total that spreadsheets add."""
+    """The header and the rows, without the titles and padding that spreadsheets add."""
 
     def regularity(delimiter: str) -> int:
         widths = Counter(len(cells) for _, cells in _lines(text[:50_000], delimiter) if len(cells) > 1)
         return max(widths.values(), default=0)
 
     lines = _lines(text, max("\t;,|", key=regularity), strict=True)
-    filled = [sum(map(bool, cells)) for _, cells in lines]
+    filled = [sum(map(bool, cells)) for _, cells in lines[:100]]
     start = next((index for index, count in enumerate(filled) if count > max(filled) / 2), len(lines))
-    if len(lines) - start < 2:
+    if not (body := [line for line in lines[start + 1 :] if line[1] != lines[start][1]]):
         raise ValueError(f"{source} has no rows under a header. Check the file.")
-    header, body = lines[start][1], [line for line in lines[start + 1 :] if line[1] != lines[start][1]]
+    header = lines[start][1]
     used = [index for index, name in enumerate(header) if name or any(any(row[index : index + 1]) for _, row in body)]
     names = [header[index] or f"column {index + 1}" for index in used]
     if len(set(names)) < len(names):
         raise ValueError(f"The header of {source} repeats a name: {', '.join(names)}. Give each column its own.")
-    if body and re.fullmatch(r"(grand )?(totals?|sum):?", next(filter(None, body[-1][1])), re.IGNORECASE):
-        body.pop()
     for number, cells in body:
         if len(cells) <= used[-1] or any(cells[len(header) :]):
             raise ValueError(f"Line {number} has {len(cells)} fields, not {len(header)}. Correct or remove it.")
@@ -223,7 +222,7 @@ def _number(cell: str, mark: str) -> float | None:
     if not _NUMBER[mark].fullmatch(text):
         return None
     plain = re.sub(rf"[^-\deE{mark}]", "", text)
-    return float(plain.replace(mark, ".")) if mark in plain else int(plain)
+    return int(plain) if plain.lstrip("-").isdecimal() else float(plain.replace(mark, "."))
 
 
 def _readings(cells: list[str], marks: str) -> dict[str, list[float | None]]:
@@ -250,6 +249,12 @@ def _typed(header: list[str], body: list[_Line], decimal: str | None) -> Rows:
         if reading:
             columns[index] = reading[max(reading, key=proven.__contains__)]
     return [dict(zip(header, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def _is_grand_total(last: dict[str, Any], rows: Rows) -> bool:
+    named = any(re.fullmatch(r"(grand )?(totals?|sum):?", str(cell), re.IGNORECASE) for cell in last.values())
+    numbers = [name for name, cell in last.items() if isinstance(cell, int | float)]
+    return named and any(abs(last[name] - sum(row[name] or 0 for row in rows)) < 1 for name in numbers)
 
 
 # Working with rows

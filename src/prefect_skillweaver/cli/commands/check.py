@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from prefect_skillweaver.cli import output
-from prefect_skillweaver.cli.activity import Activity
+from prefect_skillweaver.cli.activity import activity
 from prefect_skillweaver.cli.options import NO_OPTIONS, LibraryOptions
 from prefect_skillweaver.errors import PlanError
 from prefect_skillweaver.plan import checker
@@ -20,7 +20,7 @@ def check(file: Path, /, *, options: LibraryOptions = NO_OPTIONS) -> int:
         file: The plan, in YAML or JSON.
     """
     plan = Plan.load(file)
-    with options.library() as library, Activity("Checking"):
+    with options.library() as library, activity("Checking"):
         findings = checker.check(plan, library)
     errors = sum(finding.severity == "error" for finding in findings)
     if options.json:

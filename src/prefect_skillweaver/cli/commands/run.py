@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from prefect_skillweaver.api import writes
 from prefect_skillweaver.cli import output, prompts, run_view
-from prefect_skillweaver.cli.activity import Activity
+from prefect_skillweaver.cli.activity import activity
 from prefect_skillweaver.cli.options import NO_OPTIONS, LibraryOptions, Pins, pairs
 from prefect_skillweaver.cli.plan_view import show_plan
 from prefect_skillweaver.cli.routing import open_router, read_pins, require_request, sure_plan
@@ -77,7 +77,7 @@ def _review(
     plan: Plan, library: Library, given: Mapping[str, str], *, confirmed: bool, as_json: bool
 ) -> dict[str, Any]:
     """Check and show the plan, and get what it still needs from the person: values, and a yes to its writes."""
-    with Activity("Checking the plan"):
+    with activity("Checking the plan"):
         findings = require_valid(plan, library)
     for finding in findings:
         if finding.severity == "warning":

@@ -4,6 +4,7 @@ from typing import Any
 
 from prefect_skillweaver.cli import batch as batches
 from prefect_skillweaver.cli import output
+from prefect_skillweaver.cli.activity import activity
 from prefect_skillweaver.cli.options import NO_OPTIONS, Batch, LibraryOptions
 from prefect_skillweaver.cli.plan_view import show_skills
 from prefect_skillweaver.cli.routing import open_router, require_request
@@ -23,10 +24,11 @@ def search(text: str | None = None, /, *, batch: Batch = None, options: LibraryO
         router = open_router(library)
 
         def reply(query: batches.Query) -> dict[str, Any]:
-            hits = router.search(require_request(query.query), candidates=query.candidates)
-            return {"skills": [hit.skill.id for hit in hits]}
+            return {"skills": [hit.skill.id for hit in router.search(query.query, candidates=query.candidates)]}
 
         if batch or options.json:
             return batches.answer(queries, reply)
-        show_skills(output.stdout, [hit.skill for hit in router.search(queries[0].query)], numbered=True)
+        with activity("Searching"):
+            hits = router.search(queries[0].query)
+    show_skills(output.stdout, [hit.skill for hit in hits], numbered=True)
     return 0
