@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import platformdirs
 from pydantic import Field, ValidationError
@@ -24,6 +24,7 @@ class Config(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="SKILLWEAVER_", env_nested_delimiter="__", frozen=True, extra="forbid")
 
+    file: Path | None = None
     root: Path = Field(default_factory=Path.cwd)
     """The folder that `sources` are relative to: the config file's own."""
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("skillweaver", appauthor=False))
@@ -49,15 +50,16 @@ class Config(BaseSettings):
     @classmethod
     def load(cls, path: str | Path | None = None) -> Self:
         """Read a config file. With no path, only the defaults and the environment apply."""
-        table = {}
+        table: dict[str, Any] = {}
         if path is not None:
             try:
                 table = tomllib.loads(read_text(Path(path), error=ConfigError))
             except (tomllib.TOMLDecodeError, RecursionError) as cause:
                 raise ConfigError(f"{path} is not valid TOML: {cause}. Correct that line.") from cause
-            if unknown := sorted(table.keys() - (cls.model_fields.keys() - {"root"})):
+            if unknown := sorted(table.keys() - (cls.model_fields.keys() - {"file", "root"})):
                 raise ConfigError(f"{path} has an unknown key: {', '.join(unknown)}. Correct or remove it.")
-            table["root"] = Path(path).absolute().parent
+            table["file"] = Path(path).absolute()
+            table["root"] = table["file"].parent
             if isinstance(table.get("home"), str):
                 table["home"] = table["root"] / Path(table["home"]).expanduser()
         place = path or "The SKILLWEAVER_* environment"

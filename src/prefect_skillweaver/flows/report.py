@@ -28,7 +28,7 @@ class Call:
     """A call that was not made: it waits for a person, or the run is dry."""
 
     step: str
-    item: int | None
+    item: int | str | None
     reason: Literal["approval", "unknown_outcome", "arguments_changed", "dry_run"]
     skill: str
     arguments: Mapping[str, Any]

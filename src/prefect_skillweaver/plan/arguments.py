@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from prefect_skillweaver.errors import PlanError
+from prefect_skillweaver.errors import PlanError, ResolutionError
 from prefect_skillweaver.plan import document
 from prefect_skillweaver.plan.model import Plan, Step
 from prefect_skillweaver.plan.references import Bindings, resolve
@@ -15,6 +15,7 @@ from prefect_skillweaver.values import NoJsonFormError, shorten, to_json
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
+MAX_ITEMS = 50_000
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -23,6 +24,27 @@ def step_arguments(step: Step, skill: Skill, bindings: Bindings) -> dict[str, An
     shapes = _parameter_shapes(skill)
     values = {name: resolve(value, bindings) for name, value in step.arguments.items()}
     return {name: conform(value, shapes.get(name, Shape.of({}))) for name, value in values.items()}
+
+
+def items_of(for_each: Any, bindings: Bindings) -> list[Any]:
+    """The items that a step is called for."""
+    items = resolve(for_each, bindings)
+    if not isinstance(items, list | tuple):
+        raise ResolutionError(f"for_each needs a list, but got a {type(items).__name__}. Pick a list with $path.")
+    if len(items) > MAX_ITEMS:
+        raise ResolutionError(f"for_each got {len(items):,} items, and the limit is {MAX_ITEMS:,}. Work in batches.")
+    return list(items)
+
+
+def holds(when: Any, bindings: Bindings) -> bool:
+    """Whether a condition is met. Null, zero, what is empty, and the texts `false`, `no` and `off` are not."""
+    value = resolve(when, bindings)
+    if isinstance(value, str):
+        return _TRUTH.get(value.strip().lower(), bool(value.strip()))
+    try:
+        return bool(value)
+    except (ValueError, TypeError) as cause:
+        raise ResolutionError(f"`when` got a {type(value).__name__}, which is neither true nor false.") from cause
 
 
 @lru_cache(maxsize=4096)

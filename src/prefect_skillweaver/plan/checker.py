@@ -57,6 +57,17 @@ def require_valid(plan: Plan, library: Library) -> list[Finding]:
     return findings
 
 
+def require_runnable(plan: Plan, library: Library) -> list[Finding]:
+    """As `require_valid`, and refuse skills that can only be planned."""
+    findings = require_valid(plan, library)
+    for step in plan.steps:
+        if (skill := library.get(step.skill)).kind == "catalog":
+            raise PlanError(f"{skill.id} is only described in a catalogue, so it cannot run. Add its real source.")
+        if skill.kind == "instructions" and not (library.config.llm.base_url or library.config.llm.block):
+            raise PlanError(f"{skill.id} is a set of instructions, which a language model must follow. Set [llm].")
+    return findings
+
+
 def _choose(name: str, known: Collection[str], what: str) -> str:
     if close := difflib.get_close_matches(name, list(known)[:1000], n=1):
         return f"Did you mean {close[0]}?"

@@ -143,7 +143,7 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", value, style='"' if quoted else None)
 
     def numeral(self, value: Numeral) -> yaml.Node:
-        return self.represent_scalar(self.resolve(yaml.ScalarNode, value.text, (True, False)), value.text)  # type: ignore[no-untyped-call]
+        return self.represent_scalar(self.resolve(yaml.ScalarNode, value.text, (True, False)), value.text)
 
     def mapping(self, value: dict[str, Any]) -> yaml.Node:
         inline = any(key.startswith("$") for key in value) or ("type" in value and len(repr(value)) < 90)

@@ -135,7 +135,7 @@ class Plan(_Frozen):
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as plain data, without the keys that are at their defaults."""
-        data = {"version": self.version, "name": self.name} | self.model_dump(exclude_defaults=True)
+        data: dict[str, Any] = {"version": self.version, "name": self.name} | self.model_dump(exclude_defaults=True)
         data["steps"] = [step | ({"after": list(step["after"])} if "after" in step else {}) for step in data["steps"]]
         return data
 

@@ -220,7 +220,7 @@ def _leading_fields(node: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
             yield from _leading_fields(child)
 
 
-def _visit(node: Mapping[str, Any], data: Any) -> Any:
+def _visit(node: Any, data: Any) -> Any:
     return jmespath.visitor.TreeInterpreter().visit(node, data)
 
 
