@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
@@ -28,8 +28,8 @@ class Options(TypedDict, total=False):
     concurrency: int
     rate: float
     cost: float
-    validator: Callable[..., Any]
-    predict: Callable[..., Any]
+    validator: Callable[[Mapping[str, Any], Any], bool | Awaitable[bool]]
+    predict: Callable[[Any], Mapping[str, Any] | None]
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from typing import Any
 from prefect_skillweaver.config.settings import Config
 from prefect_skillweaver.errors import LibraryError
 from prefect_skillweaver.skills.catalog import Catalog
-from prefect_skillweaver.skills.mcp.source import servers_in
-from prefect_skillweaver.skills.model import Problem, Skill
+from prefect_skillweaver.skills.mcp.source import servers_in, without_namesakes
+from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.skills.modules import import_file, import_name
 from prefect_skillweaver.skills.python import PythonFunction, PythonModule, module_label
-from prefect_skillweaver.skills.source import Given, Source
+from prefect_skillweaver.skills.source import Broken, Given, Source
 
 SourceLike = str | Path | ModuleType | Callable[..., Any] | Skill
 
@@ -30,12 +30,12 @@ def discover(given: Iterable[SourceLike], root: Path, config: Config) -> list[So
                 found[key] = _named(str(item), path, root, config)
         else:
             found[id(item)] = [_handed_over(item)]
-    return [source for sources in found.values() for source in sources]
+    return without_namesakes([source for sources in found.values() for source in sources])
 
 
 def _handed_over(item: object) -> Source:
     if isinstance(item, Skill):
-        return Given(item.source, [item])
+        return Given(item)
     if isinstance(item, ModuleType):
         return PythonModule(item.__name__, module_label(item.__name__), lambda: item)
     if callable(item):
@@ -54,4 +54,4 @@ def _named(label: str, path: Path, root: Path, config: Config) -> list[Source]:
     if not path.exists() and all(part.isidentifier() for part in label.split(".")):
         return [PythonModule(label, label, partial(import_name, label, root))]
     fault = "is not a kind of source that can be loaded" if path.exists() else "does not exist"
-    return [Given(label, [Problem(label, f"{path} {fault}. {_KINDS}")])]
+    return [Broken(label, None, f"{path} {fault}. {_KINDS}")]

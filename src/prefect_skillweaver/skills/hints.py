@@ -55,7 +55,7 @@ def schemas_of(hints: Mapping[str, Any], mode: JsonSchemaMode) -> tuple[dict[str
 
 
 def fit(value: Any, hint: Any) -> Any:
-    """A value as the hinted type: the very same object if it already is one. Raises ValidationError."""
+    """A value as the hinted type: the very same object if it already is one. Raises if it cannot be."""
     adapter = _adapter(hint)
     try:
         (fitted,) = adapter.validate_python((value,))
@@ -64,7 +64,11 @@ def fit(value: Any, hint: Any) -> Any:
             (fitted,) = adapter.validate_python((to_json(value),))
         except (NoJsonFormError, ValidationError):
             raise refusal from None
-    return value if _already_fits(value, fitted) else fitted
+    if _already_fits(value, fitted):
+        return value
+    if hasattr(value, "columns") and isinstance(fitted, list | tuple | set | frozenset):
+        raise TypeError("a table read as a list would give only the names of its columns")
+    return fitted
 
 
 def _already_fits(value: Any, fitted: Any) -> bool:

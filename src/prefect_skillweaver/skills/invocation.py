@@ -4,9 +4,11 @@ import asyncio
 import contextvars
 import inspect
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -35,10 +37,10 @@ def coerce(skill: Skill, arguments: Mapping[str, Any]) -> dict[str, Any]:
             continue
         try:
             fitted[name] = fit(value, hint)
-        except ValidationError as cause:
-            reason = shorten(faults(cause).removeprefix("0").lstrip(".: "))
+        except Exception as cause:  # The validators of a user's model may raise anything.
+            reason = faults(cause).removeprefix("0").lstrip(".: ") if isinstance(cause, ValidationError) else str(cause)
             raise NotSentError(
-                f"{skill.id} cannot take this {type(value).__name__} for {name}: {reason}. Correct the argument."
+                f"{skill.id} cannot take this {type(value).__name__} for {name}: {shorten(reason)}. Correct it."
             ) from None
     return fitted
 
@@ -74,7 +76,14 @@ def failures_of(skill: Skill) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as cause:
         reason = f"{type(cause).__name__}: {shorten(str(cause), 2000)}".removesuffix(": ")
-        raise SkillFailedError(f"{skill.id} raised {reason}") from cause
+        raise SkillFailedError(f"{skill.id} raised {reason}{_place(skill, cause)}") from cause
+
+
+def _place(skill: Skill, error: BaseException) -> str:
+    """The last line of the skill's own file that was running."""
+    file = getattr(getattr(skill.function and inspect.unwrap(skill.function), "__code__", None), "co_filename", "")
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+    return f" ({Path(file).name}, line {lines[-1]})" if lines else ""
 
 
 def _apply(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:

@@ -33,7 +33,7 @@ class Library:
         self.config = config or Config.load()
         root = Path.cwd() if sources else self.config.root
         self._sources = discover(sources or self.config.sources, root, self.config)
-        self._servers = [source for source in self._sources if isinstance(source, McpServer)]
+        self._servers = {source.name: source for source in self._sources if isinstance(source, McpServer)}
         self._locks = {source: threading.RLock() for source in self._sources}
         self._listings: dict[Source, listing.Listing] = {}
         self._joined: dict[tuple[Source, ...], listing.Listing] = {}
@@ -50,7 +50,7 @@ class Library:
     @property
     def problems(self) -> Sequence[Problem]:
         """Everything that did not load, and settings that apply to nothing."""
-        servers = [server.name for server in self._servers]
+        servers = [source.label for source in self._sources]
         return [*self._load(self._sources).problems, *idle_settings(self.config, self.skills.values(), servers)]
 
     def require_skills(self) -> None:
@@ -121,18 +121,20 @@ class Library:
 
     def fingerprint(self) -> str:
         """A digest of the servers' credentials and addresses. It starts no server."""
-        return hashlib.sha256("".join(sorted(server.digest for server in self._servers)).encode()).hexdigest()[:16]
+        digests = sorted(server.launch.digest for server in self._servers.values())
+        return hashlib.sha256("".join(digests).encode()).hexdigest()[:16]
 
     def redact(self, text: str) -> str:
         """Text with the servers' secrets hidden."""
-        for server in self._servers:
-            text = server.redact(text)
+        for server in self._servers.values():
+            text = server.launch.redact(text)
         return text
 
     def close(self) -> None:
         """Stop the servers. They start again if the library is used again."""
-        for stopping in [server.stop() for server in self._servers]:
-            stopping.result()
+        for stopping in [server.connection.stop() for server in self._servers.values()]:
+            if stopping:
+                stopping.result()
 
     def __enter__(self) -> Self:
         return self
@@ -160,14 +162,11 @@ class Library:
                 self._listings[source] = listing.load(source, self.config)
 
     def _server_of(self, skill: Skill) -> McpServer | None:
-        if skill.kind != "mcp":
-            return None
-        named = [server for server in self._servers if server.name == skill.source]
-        return named[0] if named else None
+        return self._servers.get(skill.source) if skill.kind == "mcp" else None
 
     def _gates(self, skill: Skill, *, local: bool) -> list[Gate]:
         server = self._server_of(skill)
-        owner = server.digest if server else getattr(skill.function, "__module__", None)
+        owner = server.identity if server else getattr(skill.function, "__module__", None)
         gates = gates_for((owner, skill.id), skill.policy.concurrency, skill.policy.rate)
         if server:
             gates += server.gates(skill)

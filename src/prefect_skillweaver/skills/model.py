@@ -38,7 +38,7 @@ class Skill:
     validator: Callable[..., Any] | None = None
     """The owner's check that a result fetched early is still good."""
     predict: Callable[..., Any] | None = None
-    """The owner's guess at the arguments of a coming call."""
+    """The owner's own prediction for speculation."""
 
     @property
     def parameters(self) -> Mapping[str, Schema]:

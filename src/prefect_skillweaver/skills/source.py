@@ -1,8 +1,9 @@
 """What every kind of source offers to the library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+from prefect_skillweaver.errors import LibraryError
 from prefect_skillweaver.skills.model import Problem, Skill
 
 
@@ -24,11 +25,22 @@ class Source(ABC):
 
 
 class Given(Source):
-    """Skills, or problems, that are known without loading."""
+    """A skill that was handed over ready-made."""
 
-    def __init__(self, label: str, entries: Sequence[Skill | Problem]) -> None:
-        super().__init__(label, None)
-        self._entries = entries
+    def __init__(self, skill: Skill) -> None:
+        super().__init__(skill.source, None)
+        self._skill = skill
 
-    def load(self) -> Iterable[Skill | Problem]:
-        return self._entries
+    def load(self) -> Iterable[Skill]:
+        return [self._skill]
+
+
+class Broken(Source):
+    """A source that is known not to load, and why."""
+
+    def __init__(self, label: str, prefix: str | None, reason: str) -> None:
+        super().__init__(label, prefix)
+        self._reason = reason
+
+    def load(self) -> Iterable[Skill]:
+        raise LibraryError(self._reason)

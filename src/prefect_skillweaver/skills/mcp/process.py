@@ -1,0 +1,77 @@
+"""A stdio server's process: starting it, watching it, and leaving nothing of it behind."""
+
+import os
+import shutil
+import signal
+import sys
+import sysconfig
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import psutil
+from mcp.client.stdio import StdioServerParameters, stdio_client
+
+from prefect_skillweaver.skills.mcp.settings import Launch
+
+_MARK = "MCP_LAUNCH_ID"
+_TAIL_BYTES = 1 << 16
+_TAIL_LINES = 8
+
+
+class ServerProcess:
+    def __init__(self, launch: Launch, stderr: TextIO) -> None:
+        self._launch = launch
+        self._stderr = stderr
+        self._process: psutil.Process | None = None
+
+    @asynccontextmanager
+    async def transport(self) -> AsyncIterator[Any]:
+        """The SDK's stdio transport, followed by a sweep of the processes that the server leaves."""
+        launch, mark = self._launch, uuid.uuid4().hex
+        parameters = StdioServerParameters(
+            command=_locate(launch), args=list(launch.args), env={**launch.env, _MARK: mark}, cwd=launch.cwd
+        )
+        try:
+            async with stdio_client(parameters, self._stderr) as streams:
+                self._process = _child_marked(mark)
+                yield streams
+        finally:
+            # The SDK ends the process group only if its leader lingers. On Windows it uses a job, which always ends.
+            if self._process and sys.platform != "win32":
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+
+    def has_ended(self) -> bool:
+        """Whether the process is known to be gone. Its pipes cannot tell, as a child of its own may hold them."""
+        try:
+            return self._process is not None and self._process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    def last_words(self) -> str:
+        """The end of its standard error, as lines to follow a message."""
+        with Path(self._stderr.name).open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            text = self._launch.redact(file.read().decode(errors="replace"))
+        lines = [f"\n  {line[:300]}" for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
+        return "\nIts last output:" + "".join(lines) if lines else ""
+
+
+def _locate(launch: Launch) -> str:
+    """The command. One installed beside this Python is found even if the environment is not activated."""
+    if os.sep in launch.command:
+        return str(Path(launch.command).expanduser())
+    path = os.pathsep.join([launch.env.get("PATH", os.environ.get("PATH", "")), sysconfig.get_path("scripts")])
+    return shutil.which(launch.command, path=path) or launch.command
+
+
+def _child_marked(mark: str) -> psutil.Process | None:
+    """The child that was just started. The SDK does not give its id."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if child.environ().get(_MARK) == mark:
+                return child
+    return None
