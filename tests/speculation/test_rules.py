@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -86,6 +87,16 @@ def test_3_an_uncommitted_result_or_error_reaches_no_report_log_or_store(world, 
     assert not any(b"quarantined" in path.read_bytes() for path in world.home.rglob("*.sqlite*"))
 
 
+def test_3_an_early_call_cannot_alter_the_runs_parameters(world):
+    world.add("a", False)
+    world.add("b", list.clear)
+    parameters = {"ids": [1, 2]}
+    run = world.run(
+        world.step("a"), world.step("b", value={"$param": "ids"}, when={"$step": "a"}), parameters=parameters
+    )
+    assert (run.starts("b"), parameters) == ([0], {"ids": [1, 2]})
+
+
 def test_3_an_early_call_cannot_alter_a_result_that_is_committed_later(world, pair):
     world.add("b", lambda _: [1, 2])
     world.add("c", list.clear)
@@ -109,6 +120,13 @@ def test_3_an_early_call_cannot_alter_a_result_that_is_committed_later(world, pa
 def test_4_only_the_same_arguments_commit(world, predicted, confirmed, same):
     world.add("b", schema={"default": 5})
     assert confirm_after_predicting(world, predicted, confirmed) == [same]
+
+
+@pytest.mark.parametrize(("confirmed", "same"), [(1, True), (2, False), ("1", False), (True, False)])
+def test_4_a_tool_that_receives_json_commits_on_its_canonical_arguments(world, confirmed, same):
+    world.add("b")
+    world.skills["b"] = replace(world.skills["b"], kind="mcp")
+    assert confirm_after_predicting(world, {"value": 1}, {"value": confirmed}) == [same]
 
 
 def test_4_a_result_is_committed_at_most_once(world):

@@ -45,7 +45,7 @@ class Scheduler:
 
     def due(self, may_start: Callable[[Skill], bool]) -> Iterator[Prediction]:
         """The best predictions that the budgets have room for. Each is charged as it is given out."""
-        passed_over = []
+        passed_over: list[tuple[float, int, Prediction]] = []
         while self._heap and self._in_flight < self._config.concurrency and len(passed_over) < _MOST_PASSED_OVER:
             entry = heapq.heappop(self._heap)
             prediction = entry[-1]
