@@ -121,7 +121,8 @@ def show_report(report: RunReport, plan: Plan, *, speculated: bool, temporary: b
     say(("Run          ", "dim"), (state, {0: "green", 3: "yellow"}.get(report.exit_status, "red")))
     if temporary and report.flow_run_id:
         address = f"http://127.0.0.1:4200/runs/flow-run/{report.flow_run_id}"
-        say(("Link         ", "dim"), address, ("  after `prefect server start`", "dim"))
+        say(("Link         ", "dim"), address)
+        say(("             It opens once `prefect server start` is running.", "dim"))
     elif place := report.url or report.flow_run_id:
         say(("Link         ", "dim"), place)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from html import escape
+from http.client import HTTPResponse
 from pathlib import Path
 from typing import Any, Literal
 from urllib.request import urlopen
@@ -177,7 +178,7 @@ def _read(source: str) -> str:
             data: bytes = file.read(_MAX_BYTES + 1)
             if len(data) > _MAX_BYTES:
                 raise ValueError(f"{source} is larger than {_MAX_BYTES >> 20} MB. Split it.")
-            if remote and (file.length or file.headers.get_content_type() == "text/html"):
+            if isinstance(file, HTTPResponse) and (file.length or file.headers.get_content_type() == "text/html"):
                 raise ValueError(f"{source} gave a web page, or broke off. Check that it is the CSV file's own URL.")
         return data.decode("utf-8-sig")
     except OSError as cause:
