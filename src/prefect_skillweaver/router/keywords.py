@@ -1,5 +1,6 @@
 """Keyword evidence: BM25 over words in any script."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -45,6 +46,7 @@ class KeywordIndex:
     def __init__(self, documents: Sequence[str]) -> None:
         import bm25s
 
+        logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets DEBUG, which Prefect's handler would print.
         self._size = len(documents)
         self._bm25 = bm25s.BM25()
         # The filler keeps the vocabulary from being empty; no text yields it as a term.

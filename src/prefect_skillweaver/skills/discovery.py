@@ -17,17 +17,27 @@ from prefect_skillweaver.skills.source import Broken, Given, Source
 
 SourceLike = str | Path | ModuleType | Callable[..., Any] | Skill
 
+_SUFFIXES = (".py", ".json", ".jsonc", ".jsonl")
 _KINDS = "A source is a .py file, a module or package, an MCP config (.json) or a catalogue (.jsonl)."
 
 
-def discover(given: Iterable[SourceLike], root: Path, config: Config) -> list[Source]:
-    """The sources that were named, each once. Nothing is imported or started."""
+def anchored(source: SourceLike, root: Path) -> SourceLike:
+    """A path made absolute. Text that is still text afterwards is a module's name."""
+    if not isinstance(source, str | Path):
+        return source
+    path = root / Path(source).expanduser()
+    dotted = isinstance(source, str) and all(part.isidentifier() for part in source.split("."))
+    return source if dotted and path.suffix.lower() not in _SUFFIXES and not path.exists() else path
+
+
+def discover(given: Iterable[SourceLike], config: Config) -> list[Source]:
+    """The sources for anchored entries, each once. Nothing is imported or started."""
     found: dict[object, list[Source]] = {}
     for item in given:
-        if isinstance(item, str | Path):
-            path = root / Path(item).expanduser()
-            if (key := path.resolve()) not in found:
-                found[key] = _named(str(item), path, root, config)
+        if isinstance(item, Path):
+            found[item.resolve()] = _at_path(item, config)
+        elif isinstance(item, str):
+            found[item] = [PythonModule(item, item, partial(import_name, item, config.root))]
         else:
             found[id(item)] = [_handed_over(item)]
     return without_namesakes([source for sources in found.values() for source in sources])
@@ -43,7 +53,8 @@ def _handed_over(item: object) -> Source:
     raise LibraryError(f"A {type(item).__name__} is not a source of skills. Pass each path, module or function apart.")
 
 
-def _named(label: str, path: Path, root: Path, config: Config) -> list[Source]:
+def _at_path(path: Path, config: Config) -> list[Source]:
+    label = str(path.relative_to(config.root) if path.is_relative_to(config.root) else path)
     suffix = path.suffix.lower()
     if suffix == ".jsonl":
         return [Catalog(label, path)]
@@ -51,7 +62,5 @@ def _named(label: str, path: Path, root: Path, config: Config) -> list[Source]:
         return servers_in(label, path, config)
     if suffix == ".py" or (path / "__init__.py").is_file():
         return [PythonModule(label, path.stem, partial(import_file, path))]
-    if not path.exists() and all(part.isidentifier() for part in label.split(".")):
-        return [PythonModule(label, label, partial(import_name, label, root))]
     fault = "is not a kind of source that can be loaded" if path.exists() else "does not exist"
     return [Broken(label, None, f"{path} {fault}. {_KINDS}")]

@@ -49,8 +49,10 @@ def needs_thread(function: Callable[..., Any]) -> bool:
     return not (inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function))
 
 
-async def invoke(skill: Skill, function: Callable[..., Any], arguments: Mapping[str, Any], lease: Lease) -> Any:
+async def invoke(skill: Skill, arguments: Mapping[str, Any], lease: Lease) -> Any:
     """Call a skill's function. What a generator yields is gathered, so that its work is done within the call."""
+    function = skill.function
+    assert function is not None
 
     def call() -> Any:
         with failures_of(skill):
@@ -97,7 +99,7 @@ def _apply(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
 
 
 def _in_thread(call: Callable[[], Any], skill: Skill) -> Future[Any]:
-    """A thread a call, not a pool: the process must wait at exit for a write, but not for an abandoned read."""
+    """A daemon thread a call. Python waits at exit for a pool's threads, so a hung skill would defeat Ctrl-C."""
     future: Future[Any] = Future()
 
     def run() -> None:
@@ -108,5 +110,5 @@ def _in_thread(call: Callable[[], Any], skill: Skill) -> Future[Any]:
                 future.set_exception(error)
 
     context = contextvars.copy_context()
-    threading.Thread(target=context.run, args=(run,), name=skill.id, daemon=skill.policy.read_only).start()
+    threading.Thread(target=context.run, args=(run,), name=skill.id, daemon=True).start()
     return future

@@ -10,9 +10,9 @@ from typing import Any, Self
 from prefect_skillweaver.config.settings import CONFIG_NAME, Config
 from prefect_skillweaver.errors import LibraryError, NotSentError, UnknownSkillError
 from prefect_skillweaver.skills import invocation, listing
-from prefect_skillweaver.skills.discovery import SourceLike, discover
+from prefect_skillweaver.skills.discovery import SourceLike, anchored, discover
 from prefect_skillweaver.skills.limits import Gate, Lease, gates_for, have_spare
-from prefect_skillweaver.skills.mcp.source import McpServer
+from prefect_skillweaver.skills.mcp.source import McpServer, json_arguments
 from prefect_skillweaver.skills.model import Problem, Skill
 from prefect_skillweaver.skills.policy import idle_settings
 from prefect_skillweaver.skills.source import Source
@@ -32,7 +32,9 @@ class Library:
     def __init__(self, *sources: SourceLike, config: Config | None = None) -> None:
         self.config = config or Config.load()
         root = Path.cwd() if sources else self.config.root
-        self._sources = discover(sources or self.config.sources, root, self.config)
+        self.sources = tuple(anchored(source, root) for source in sources or self.config.sources)
+        """The sources as given, with paths made absolute. With the config, they make the same library anywhere."""
+        self._sources = discover(self.sources, self.config)
         self._servers = {source.name: source for source in self._sources if isinstance(source, McpServer)}
         self._locks = {source: threading.RLock() for source in self._sources}
         self._listings: dict[Source, listing.Listing] = {}
@@ -76,6 +78,8 @@ class Library:
 
     def coerce(self, skill: Skill, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Arguments as the Python types that the skill declares. Objects of the right type pass untouched."""
+        if skill.kind == "mcp":
+            return json_arguments(skill, arguments)
         return invocation.coerce(skill, arguments) if skill.function else dict(arguments)
 
     async def call(
@@ -85,26 +89,32 @@ class Library:
         *,
         early: bool = False,
         via: Callable[[dict[str, Any]], Awaitable[Any]] | None = None,
+        on_send: Callable[[], Awaitable[None]] | None = None,
     ) -> Any:
         """Call a skill within its limits, from any thread or event loop.
 
         An `early` call is speculative: it never queues. `via` stands in for the local invocation.
+        `on_send` is awaited when nothing is left but to send the call; if it raises, nothing is sent.
         Raises NotSentError, SkillFailedError or OutcomeUnknownError.
         """
         fitted = self.coerce(skill, arguments)
+        server = self._server_of(skill)
+        if not (via or server or skill.function):
+            raise NotSentError(f"{skill.id} is only described, so it cannot run. Add the source that implements it.")
         with Lease(self._gates(skill, local=via is None)) as lease:
             if not early:
                 await self.prepare(skill)  # First, or calls spaced by a rate would bunch up behind the start.
                 await lease.acquire()
             elif not (self.has_spare(skill) and lease.acquire_spare()):
                 raise NotSentError(f"{skill.id} may not start early now.")
-            if via is not None:
+            await self.prepare(skill)  # The server may have ended during the wait.
+            if on_send:
+                await on_send()
+            if via:
                 return await via(fitted)
-            if skill.function is not None:
-                return await invocation.invoke(skill, skill.function, fitted, lease)
-            if server := self._server_of(skill):
+            if server:
                 return await server.call(skill, fitted, lease)
-            raise NotSentError(f"{skill.id} is only described, so it cannot run. Add the source that implements it.")
+            return await invocation.invoke(skill, fitted, lease)
 
     def has_spare(self, skill: Skill) -> bool:
         """Whether a speculative call may start now without making a confirmed one wait."""

@@ -69,14 +69,8 @@ class McpServer(Source):
     async def prepare(self) -> None:
         await asyncio.wrap_future(self.connection.start())
 
-    async def call(self, skill: Skill, arguments: Mapping[str, Any], lease: Lease) -> Any:
-        try:
-            sent = to_json(arguments)
-        except NoJsonFormError:
-            kinds = ", ".join(f"{name} ({type(value).__name__})" for name, value in arguments.items())
-            raise NotSentError(f"{skill.id} takes only JSON data, and got {kinds}. Convert it in a step.") from None
-        await self.prepare()  # Apart from the call, so that a caller who gives up meanwhile has sent nothing.
-        answer = self.connection.call(skill.name, sent)
+    async def call(self, skill: Skill, arguments: dict[str, Any], lease: Lease) -> Any:
+        answer = self.connection.call(skill.name, arguments)
         lease.keep_until(answer)
         return await asyncio.wrap_future(answer)
 
@@ -101,6 +95,16 @@ class McpServer(Source):
                 if self.launch.redact(text := str(parameter.get(key))) != text:
                     parameter.pop(key, None)
         return schema
+
+
+def json_arguments(skill: Skill, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    sent = {}
+    for name, value in arguments.items():
+        try:
+            sent[name] = to_json(value)
+        except NoJsonFormError as cause:
+            raise NotSentError(f"{skill.id} takes only JSON for {name}, and {cause}. Convert it in a step.") from None
+    return sent
 
 
 def servers_in(label: str, path: Path, config: Config) -> list[Source]:
