@@ -5,6 +5,7 @@ import itertools
 import logging
 from dataclasses import replace
 from datetime import date
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -249,6 +250,11 @@ def test_7_an_early_error_is_followed_by_the_real_call(world, pair):
 
 def test_7_a_head_start_does_not_rescue_a_call_that_outlasts_its_timeout(world, pair):
     assert world.run(pair[0], pair[1] | {"timeout": 0.2}).errors == {"b": TimeoutError}
+
+
+def test_7_an_early_call_keeps_to_the_timeout_of_the_users_own_task(world, pair):
+    world.skills["b"] = replace(world.skills["b"], task=SimpleNamespace(timeout_seconds=0.2))
+    assert world.run(*pair).fates == [("b", Fate.FAILED)]
 
 
 @pytest.mark.parametrize(("limits", "early"), [({"concurrency": 3}, 3), ({"budget": 5}, 2), ({"concurrency": 0}, 0)])

@@ -166,10 +166,11 @@ class Lookahead:
         elif forecast.chance_to_run == 0:
             self._launcher.abandon(step.id, Fate.NOT_NEEDED)
         else:
+            timeout = step.timeout or (node.skill.task and node.skill.task.timeout_seconds)
             self._launcher.expect(
                 step.id,
                 (
-                    Prediction(call, forecast.probability, forecast.reason, step.id, step.timeout)
+                    Prediction(call, forecast.probability, forecast.reason, step.id, timeout)
                     for call in forecast.calls[: step.concurrency]
                 ),
             )
