@@ -22,6 +22,7 @@ from prefect_skillweaver.flows.memory import Memory
 from prefect_skillweaver.flows.report import Call, Listener, RunReport
 from prefect_skillweaver.plan.arguments import parameter_values
 from prefect_skillweaver.plan.checker import require_runnable
+from prefect_skillweaver.plan.document import dumps_json
 from prefect_skillweaver.plan.model import Plan
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.speculation.lookahead import Lookahead
@@ -99,7 +100,7 @@ class _Run:
             if finding.severity == "warning":
                 self.log.warning("%s", finding)
         if journal.plan is None:
-            await journal.keep_plan(plan.to_dict())
+            await journal.keep_plan(dumps_json(plan.to_dict()))
         memory = Memory(plan, self.library, journal, parameter_values(plan, given), journal.clock)
         drawn = asyncio.create_task(artifacts.publish_plan(plan, self.library)) if journal.attempt == 1 else None
         try:
@@ -137,7 +138,7 @@ class _Run:
     async def _plan(self, journal: Journal, source: PlanSource) -> Plan:
         if journal.plan is None:
             return source if isinstance(source, Plan) else await asyncio.to_thread(source)
-        plan = Plan.from_dict(journal.plan, source="The run's recorded plan")
+        plan = Plan.loads(journal.plan, source="The run's recorded plan")
         if isinstance(source, Plan) and source.steps != plan.steps:
             self.log.warning("The plan has changed since this run began. It goes on with the plan that it began with.")
         return plan

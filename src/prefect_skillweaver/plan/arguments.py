@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from prefect_skillweaver.errors import PlanError, ResolutionError
 from prefect_skillweaver.plan import document
 from prefect_skillweaver.plan.model import Plan, Step
-from prefect_skillweaver.plan.references import Bindings, resolve
+from prefect_skillweaver.plan.references import Bindings, StepRef, parse, resolve
 from prefect_skillweaver.plan.schemas import Shape, json_type
 from prefect_skillweaver.skills.model import Schema, Skill
 from prefect_skillweaver.values import NoJsonFormError, shorten, to_json
@@ -22,8 +22,19 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 def step_arguments(step: Step, skill: Skill, bindings: Bindings) -> dict[str, Any]:
     """Exactly what the step's call is given."""
     shapes = _parameter_shapes(skill)
-    values = {name: resolve(value, bindings) for name, value in step.arguments.items()}
-    return {name: conform(value, shapes.get(name, Shape.of({}))) for name, value in values.items()}
+    arguments = {}
+    for name, written in step.arguments.items():
+        value, shape = resolve(written, bindings), shapes.get(name, Shape.of({}))
+        # Records from another step go through untouched: there may be millions, and nobody typed them.
+        is_records = isinstance(value, dict) or (isinstance(value, list) and _is_bulk(value, shape))
+        passed_on = is_records and isinstance(parse(written), StepRef)
+        arguments[name] = value if passed_on else conform(value, shape)
+    return arguments
+
+
+def _is_bulk(items: list[Any], shape: Shape) -> bool:
+    kind = json_type(items[0]) if items else None
+    return kind not in ("string", "integer", "number") or kind in shape.item.types
 
 
 def items_of(for_each: Any, bindings: Bindings) -> list[Any]:
@@ -66,7 +77,7 @@ def conform(value: Any, shape: Shape) -> Any:
         return value
     kind, wanted = json_type(value), shape.types
     if not wanted or kind in wanted or (kind == "integer" and "number" in wanted):
-        return float(value) if isinstance(value, document.Numeral) else value
+        return float(value) if wanted and isinstance(value, document.Numeral) else value
     if isinstance(value, str):
         return _read(value, wanted)
     if isinstance(value, float) and "integer" in wanted and value.is_integer():

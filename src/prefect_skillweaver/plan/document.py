@@ -1,7 +1,9 @@
 """The text of a plan file, to and from plain data. What a person typed survives until a schema can judge it."""
 
 import json
+import math
 import re
+import uuid
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +13,7 @@ MAX_DEPTH = 64
 MAX_NODES = 1_000_000
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,99}", re.ASCII)
-_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+([eE][-+]?\d{1,2})?|[eE][-+]?\d{1,2})", re.ASCII)
+_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+([eE][-+]?\d{1,3})?|[eE][-+]?\d{1,3})", re.ASCII)
 _WORDS: dict[str, bool | None] = {"": None, "~": None} | {
     spelling: value
     for word, value in (("null", None), ("true", True), ("false", False))
@@ -37,7 +39,7 @@ def scalar(text: str) -> Any:
     """An unquoted word by JSON's rules, so that `00420`, `no`, `12:30` and `2024-01-02` stay text."""
     if _INTEGER.fullmatch(text):
         return int(text)
-    if _DECIMAL.fullmatch(text):
+    if _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
         return float(text) if repr(float(text)) == text else Numeral(text)
     return _WORDS.get(text, text)
 
@@ -159,6 +161,21 @@ _Dumper.add_representer(tuple, _Dumper.represent_list)
 def dumps(data: Any) -> str:
     """Plain data as YAML that `loads` reads back unchanged."""
     return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, width=110)
+
+
+def dumps_json(data: Any, indent: int | None = None) -> str:
+    """Plain data as JSON that `loads` reads back unchanged."""
+    mark = uuid.uuid4().hex
+
+    def marked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: marked(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [marked(item) for item in value]
+        return mark + value.text if isinstance(value, Numeral) else value
+
+    # The json module has no way to write a number in a given spelling.
+    return re.sub(f'"{mark}([^"]*)"', r"\1", json.dumps(marked(data), indent=indent, ensure_ascii=False))
 
 
 def check_shape(data: Any, depth: int = 0) -> None:

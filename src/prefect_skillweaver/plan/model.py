@@ -1,6 +1,5 @@
 """The plan: a frozen DAG of steps, as users keep it in YAML or JSON."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -146,6 +145,4 @@ class Plan(_Frozen):
     def save(self, path: str | Path) -> None:
         """Write the plan as JSON if the name ends in `.json`, and as YAML otherwise."""
         as_json = Path(path).suffix.lower() == ".json"
-        write_text(
-            Path(path), json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n" if as_json else self.dumps()
-        )
+        write_text(Path(path), document.dumps_json(self.to_dict(), indent=2) + "\n" if as_json else self.dumps())

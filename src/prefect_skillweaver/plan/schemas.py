@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -71,7 +72,7 @@ class Shape:
             node = dict(enumerate(node)).get(int(key)) if isinstance(node, list) and key.isdigit() else _get(node, key)
         return node
 
-    @property
+    @cached_property
     def types(self) -> frozenset[str]:
         """The JSON types that it allows; none if it does not say."""
         found: set[str] = set()
@@ -85,7 +86,7 @@ class Shape:
             found |= names
         return frozenset(found)
 
-    @property
+    @cached_property
     def fields(self) -> dict[str, "Shape"]:
         return {
             name: Shape.of(schema, self.root)
@@ -94,7 +95,7 @@ class Shape:
             for name, schema in properties.items()
         }
 
-    @property
+    @cached_property
     def item(self) -> "Shape":
         lists = [option for option in self.options() if "items" in option.schema]
         return Shape.of(lists[0].schema["items"] if len(lists) == 1 else {}, self.root)

@@ -120,10 +120,11 @@ class Journal:
         self._learn(await self.records.read_all())
 
     @property
-    def plan(self) -> Record | None:
+    def plan(self) -> str | None:
+        """The plan file's text."""
         return self.known.get("plan", {}).get("plan")
 
-    async def keep_plan(self, plan: Record) -> None:
+    async def keep_plan(self, plan: str) -> None:
         if not await self._create("plan", {"plan": plan}):
             raise SupersededError("Another worker has planned this run. Let it finish.")
 
