@@ -48,7 +48,9 @@ def test_an_id_that_two_files_claim_goes_to_neither(write):
             Library(first, second).get(name)
 
 
-def test_an_empty_library_says_why(tmp_path):
+def test_an_empty_library_says_why(write, tmp_path):
+    with pytest.raises(LibraryError, match=r"c\.jsonl is empty"):
+        Library(write("c.jsonl", "")).require_skills()
     with pytest.raises(LibraryError, match="skillweaver init"):
         Library().require_skills()
     with pytest.raises(LibraryError, match=r"typo\.py does not exist"):

@@ -32,6 +32,8 @@ class Catalog(Source):
 
     def load(self) -> Iterator[Skill | Problem]:
         text = read_text(self._path, limit=SIZE_LIMIT, error=LibraryError)
+        if not text.strip():
+            raise LibraryError(f"{self._path} is empty. List one skill a line, or remove the source.")
         for number, line in enumerate(text.split("\n"), 1):
             if not line.strip():
                 continue

@@ -98,7 +98,8 @@ def _build_adapter(hint: Any, spelling: str) -> TypeAdapter[Any]:
     `spelling` keeps apart in the cache unions that are equal but coerce in another order.
     """
     try:
-        adapter: TypeAdapter[Any] = TypeAdapter(types.GenericAlias(tuple, (_portable(hint),)), config=_CONFIG)
+        wrapped: Any = types.GenericAlias(tuple, (_portable(hint),))
+        adapter: TypeAdapter[Any] = TypeAdapter(wrapped, config=_CONFIG)
         adapter.rebuild()
     except Exception:  # A hint that pydantic cannot model is left unchecked, as Python itself leaves it.
         return TypeAdapter(tuple[Any])
