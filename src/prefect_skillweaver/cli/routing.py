@@ -91,7 +91,7 @@ def advice(routing: Routing) -> str:
     """What to do about a plan that is not sure."""
     number = next((str(number) for number, _ in doubts(routing)), "N")
     if routing.status == "no_skill":
-        return f"Reword the request, add a skill that fits, or choose one with --pin {number}=SKILL."
+        return f"If one of the skills does fit, choose it with --pin {number}=SKILL."
     return (
         f"Reword the request, or choose a skill with --pin {number}=SKILL. "
         "Or save the guess with `plan -o FILE`, review it, and remove its `status: unsure` line."

@@ -72,7 +72,7 @@ class _Board:
             node = frame if running and isinstance(frame, Text) else text((mark, style))
             seconds = time.monotonic() - since if running else event.seconds
             detail = "" if event.state in ("failed", "committed") else shorten(" ".join(event.detail.split()), 60)
-            parts = (f"{seconds:.2f} s" if seconds else "", "dim"), (word, style), (detail, "dim")
+            parts = (f"{seconds:.2f} s" if seconds >= 0.005 else "", "dim"), (word, style), (detail, "dim")
             status = Text("  ").join(text(part) for part in parts if part[0])
         return text("  ", (row.left, "dim"), node, (row.right, "dim"), f" {row.step.id:{self.width}}  ", status)
 
@@ -87,7 +87,7 @@ class _Board:
 
 
 @contextmanager
-def watching(plan: Plan, *, quiet: bool) -> Iterator[Listener | None]:
+def watching(plan: Plan, *, quiet: bool) -> Iterator[Listener]:
     """A listener that shows the steps: live in a terminal, and otherwise as a line for each that ends."""
     board = _Board(plan)
     steps = {step.id: step for step in plan.steps}
@@ -97,11 +97,16 @@ def watching(plan: Plan, *, quiet: bool) -> Iterator[Listener | None]:
         if event.state != "running":
             say(board.line(graph.Row(steps[event.step])), to=output.stderr)
 
-    if output.stderr.is_interactive:
-        with Live(board, console=output.stderr, refresh_per_second=10):
-            yield board.hear
-    else:
-        yield None if quiet else log
+    try:
+        if output.stderr.is_interactive:
+            with Live(board, console=output.stderr, refresh_per_second=10):
+                yield board.hear
+        else:
+            yield board.hear if quiet else log
+    except KeyboardInterrupt:
+        if running := [step for step, (event, _) in board.events.copy().items() if event.state == "running"]:
+            output.warn(f"Cut off while running: {shorten(', '.join(running))}. A write there may have taken effect.")
+        raise
 
 
 def show_report(report: RunReport, plan: Plan, *, speculated: bool, temporary: bool) -> None:
