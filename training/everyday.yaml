@@ -37,7 +37,7 @@ domains:
       about: [Read a CSV file or URL into a table., Load the sales data or another table from a CSV file., Load rows from a file.]
       gives: array
       first: true
-      says: ["(load|read|open|import|get|take|fetch|grab|pull in|read in) (the data|the sales data|the table|the csv|our sales|the sales figures|the sales numbers)", "(load|read|open|import|take|fetch|download) [the data from|the file|the CSV at|the table in] {source:csv}"]
+      says: ["(load|read|open|import|get|take|fetch|grab|pull in|read in|using|from|start with) (the data|sales|the sales file|the sales CSV|the sales data|the table|the csv|our sales|the sales figures|the sales numbers)", "(load|read|open|import|take|fetch|download) [the data from|the file|the CSV at|the table in] {source:csv}"]
     - takes: {"*rows/table/data": array, "*value/equals": "string|The value to match.", column/field: "string|The column to look in.", "comparison/operator": [is, not, above, below]}
       names: [filter_table, filter_rows, select_rows, keep_matching]
       about: [Keep only the rows that match a value., Filter a table by the value of a column.]
@@ -47,7 +47,7 @@ domains:
       names: [sum_by, total_by, aggregate, group_totals]
       about: [Sum the amounts for each group., Total a table by a column., Aggregate rows and add up a column per group.]
       gives: array
-      says: ["(total|sum|aggregate|add up|sum up|group|summarise|roll up|break down|tally up) [{:table}] (by|per|for each) {group_by:group}<rows>", "(total|sum|add up|sum up|compute the total|get the total|work out total|calculate the total) [the] {column:measure} (by|per|for each|in each) {group_by:group}<rows>", "(get|compute|calculate|show|give me) [the] totals (by|per|for each) {group_by:group}<rows>", "(add|sum|break) (it|them) up by {group_by:group}<rows>"]
+      says: ["(total|sum|aggregate|add up|sum up|group|summarise|roll up|break down|tally up) [{:table}] (by|per|for each) {group_by:group}<rows>", "(total|sum|add up|sum up|compute the total|get the total|work out total|calculate the total) [the] {column:measure} (by|per|for each|in each) {group_by:group}<rows>", "(get|compute|calculate|show|give me) [the] totals (by|per|for each) {group_by:group}<rows>", "(add|sum|break) (it|them) up by {group_by:group}<rows>", "(get|show) [the] [total] {column:measure} (by|per) {group_by:group}<rows>", "get the (sales totals|total sales|sales) (by|per) {group_by:group}<rows>"]
     - takes: {"*rows/table/data": array, "*group_by/by/key": "string|The column to group by.", column/measure/amount: "string|The amount to average."}
       names: [mean_by, average_by, group_means]
       about: [Average the amounts for each group., Compute the mean of a column per group.]
@@ -67,12 +67,12 @@ domains:
       names: [plot, draw_chart, bar_chart, make_plot]
       about: [Draw a bar chart of a table., Plot the data as a graph.]
       gives: object
-      says: ["(chart|plot|graph|visualise|visualize) (it|them|that|the result|the totals)<rows>", "(draw|make|create|show|give me) a (chart|bar chart|graph|plot) [of it|of the result] [(titled|called|with the title) {title:text}]<rows>"]
+      says: ["(chart|plot|graph|visualise|visualize) [it|them|that|the result|the totals]<rows>", "(draw|make|create|show|give me) a (chart|bar chart|graph|plot) [of it|of the result] [(titled|called|with the title) {title:text}]<rows>"]
     - takes: {"*data/content": any, path/output: "string|The file to write.", title: "string|The title of the report."}
       names: [save_report, write_report, html_report, publish_report]
       about: [Write an HTML report with a chart and a table., Save the data as a report page.]
       last: true
-      says: ["(make|write|create|build|produce|generate|give me) (a|an HTML|a chart|the) report [of it|from that] [(titled|called) {title:text}]<data>", "(save|write|export) (it|the report|a report|the result|a chart report|an HTML report) (to|as|in) {path:page}<data>", "(put|turn) (it|that|the result) (in|into) (a|an HTML|a chart) report [(at|called|named) {path:page}]<data>", "report (on it|it|the result)<data>"]
+      says: ["(make|write|create|build|produce|generate|give me) (a|an HTML|a chart|the) report [of it|from that] [(titled|called) {title:text}]<data>", "(save|write|export) (it|the report|a report|the result|a chart report|an HTML report) (to|as|in) {path:page}<data>", "(put|turn) (it|that|the result) (in|into) (a|an HTML|a chart) report [(at|called|named) {path:page}]<data>", "report (on it|it|the result)<data>", "(export|save) [it] (to|as) (HTML|html|a web page)<data>", "(write|make|create) (a|an HTML) report (to|at|named|called) {path:page}<data>"]
   git:
     - shared: {repo_path: dir}
     - {skill: git/git_status, says: ["(show|check|get|what is|what's|tell me) the [git|working tree|repo] status", "is the working tree clean", "git status"]}

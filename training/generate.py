@@ -15,7 +15,7 @@ from prefect_skillweaver.skills.model import Skill
 from training.examples import Case
 
 _GRAMMAR = yaml.safe_load(Path(__file__).with_name("everyday.yaml").read_text("utf-8"))
-_COPIES = 5
+_COPIES = 10
 _OPENINGS = [""] * 8 + [
     "please ",
     "Can you ",
@@ -122,6 +122,8 @@ def _define(entry: Case, source: str, real: dict[str, Case], chance: random.Rand
             about = f"{about[:-1]}, such as {' or '.join(map(str, chance.sample(_GRAMMAR['pools'][pool[1]], 2)))}."
         properties[name] = {"type": kind} if kind != "any" else {}
         properties[name] |= {"items": {"type": "object"}} if kind == "array" else {}
+        if name not in required and chance.random() < 0.8:
+            properties[name]["default"] = 5 if kind == "integer" else None
         properties[name] |= {"description": about} if about and chance.random() < 0.8 else {}
     tool = {"name": f"{source}/{chance.choice(entry['names'])}", "description": chance.choice(entry["about"])}
     tool["input_schema"] = {"type": "object", "properties": properties, "required": required}
@@ -148,6 +150,14 @@ def _request(domains: dict[str, list[Case]], chance: random.Random) -> Case:
     texts, steps = [], []
     for entry in chosen:
         text, arguments = _phrase(entry, steps, chance)
+        # "Create a branch x and switch to it": a value that the step before was given.
+        for key, value in steps[-1]["arguments"].items() if steps else ():
+            said = arguments.get(key)
+            if isinstance(value, str) and isinstance(said, str) and text.endswith(said) and chance.random() < 0.4:
+                text, arguments[key] = (
+                    re.sub(r"( (the|branch|file))*$", "", text.removesuffix(f" {said}")) + " it",
+                    value,
+                )
         arguments |= {key: value for key, value in shared.items() if key in entry["tool"]["input_schema"]["properties"]}
         texts.append(text)
         steps.append({"skill": entry["tool"]["name"], "arguments": arguments})
@@ -158,8 +168,6 @@ def _request(domains: dict[str, list[Case]], chance: random.Random) -> Case:
         texts[at] = (
             f"in {place}, {texts[at]}" if before else f"{texts[at]} {chance.choice(['in', 'in', 'of', 'for'])} {place}"
         )
-    if name == "tables" and not chosen[0].get("first") and chance.random() < 0.3:
-        texts[0] += f" {chance.choice(['in', 'from'])} {chance.choice(_GRAMMAR['pools']['csv'])}"
     return _join(texts, chance) | {"steps": steps}
 
 
@@ -168,7 +176,7 @@ def _expand(says: str, chance: random.Random) -> str:
         return (
             chance.choice(match[1].split("|"))
             if match[1]
-            else chance.choice(match[2].split("|")) * chance.randint(0, 1)
+            else chance.choice(match[2].split("|")) * (chance.random() < 0.55)
         )
 
     while (expanded := re.sub(r"\(([^()\[\]]+)\)|\[([^()\[\]]+)\]", pick, says)) != says:

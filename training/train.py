@@ -45,7 +45,7 @@ def gather(data: Path, hold_out: int | None, size: int) -> list[Example]:
         if name == "nestools":
             cases += generate.chains(read_lines(data / name / "skills.jsonl"), size, chance)
         examples += examples_of(data / name / "skills.jsonl", cases)
-    skills, cases = generate.everyday(read_lines(data / "reference-servers" / "skills.jsonl"), 2 * size, chance)
+    skills, cases = generate.everyday(read_lines(data / "reference-servers" / "skills.jsonl"), 3 * size, chance)
     with tempfile.TemporaryDirectory() as folder:
         catalog = Path(folder, "everyday.jsonl")
         catalog.write_text("".join(json.dumps(skill) + "\n" for skill in skills), "utf-8")

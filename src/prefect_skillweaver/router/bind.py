@@ -13,11 +13,11 @@ from prefect_skillweaver.router.network import Weights
 from prefect_skillweaver.router.options import PRONOUNS, Option, Options, value_features
 from prefect_skillweaver.router.retrieve import Retriever
 from prefect_skillweaver.router.slots import SCALARS, Slot, inputs
-from prefect_skillweaver.router.words import Reading, share, spaced, stems
+from prefect_skillweaver.router.words import LITERALS, Reading, comparison, share, spaced, stems
 from prefect_skillweaver.skills.model import Skill
 
 _BEAM, _OPTIONS, _SUPPLIERS, _LOOK_BACK = 8, 6, 30, 16
-_SURE = 0.55
+_SURE, _PULL = 0.55, 3.0
 
 
 @dataclass
@@ -48,6 +48,8 @@ class Binder:
         call = Call(skill, clause, implied=implied)
         self._pass_objects(call)
         self._assign(call)
+        if self.calls and (self.calls[-1].skill, self.calls[-1].arguments) == (skill, call.arguments):
+            call.doubts.append("It repeats the step before it.")
         self.calls += [call, *self._repeats(call)]
 
     def _producers(self, skill: Skill, slot: Slot) -> list[int]:
@@ -104,7 +106,7 @@ class Binder:
         ranked: list[list[tuple[Option, float]]] = []
         for slot in slots:
             found, features = options.of(slot)
-            chances = self._weights.argument.shares(features)
+            chances = self._weights.argument.shares(features) * [self._pull(call, option) for option in found]
             ranked.append([(found[at], float(chances[at])) for at in sorted({0, *np.argsort(-chances)[:_OPTIONS]})])
             grown = [
                 (score + float(np.log(chance)), [*chosen, option])
@@ -117,13 +119,23 @@ class Binder:
         for slot, option, rivals in zip(slots, chosen, ranked, strict=True):
             others = [*held, *(other for other in chosen if other is not option)]
             free = [(rival, chance) for rival, chance in rivals if not any(_clash(rival, other) for other in others)]
-            agreeing = sum(chance for rival, chance in free if _meaning(rival) == _meaning(option))
+            agreeing = sum(chance for rival, chance in free if _meaning(rival, slot) == _meaning(option, slot))
             if option.source != "nothing":
                 call.arguments[slot.name] = option
             if agreeing < _SURE * sum(chance for _, chance in free) and (
                 option.source != "nothing" or not slot.required
             ):
                 call.doubts.append(f"The request does not make its {spaced(slot.name)} clear.")
+
+    def _pull(self, call: Call, option: Option) -> float:
+        """A value in a step's own clause was said for a reason, which a parameter scored alone cannot know."""
+        if option.source == "choice" and (way := comparison(str(option.value))):
+            said = self._reading.lower(option.span.start)
+            return _PULL**3 if way == comparison(said) or said == "out" else 1.0
+        if option.source != "words" or option.span.start not in call.clause.span:
+            return 1.0
+        literal = len(option.span) == 1 and self._reading.words[option.span.start].kind in LITERALS
+        return 1 + _PULL * (1.0 if literal else float(self.valued[option.span.start : option.span.stop].min()))
 
     def _repeats(self, call: Call) -> list[Call]:
         """A call for each further item where a list, "in Oslo, Lima and Accra", stands for one value."""
@@ -155,8 +167,8 @@ class Binder:
         return run if self._reading.lower(run[-1].start - 1) in ("and", "&") else [span]
 
 
-def _meaning(option: Option) -> tuple[object, ...]:
-    return option.value, option.step, option.path
+def _meaning(option: Option, slot: Slot) -> tuple[object, ...]:
+    return slot.schema.get("default") if option.source == "nothing" else option.value, option.step, option.path
 
 
 def _clash(first: Option, second: Option) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _OPENER_WORDS = """now afterwards afterward subsequently additionally furthermor
 secondly third firstly once while meanwhile plus kindly help assist just i'd i'm let's let done go ahead parallel
 simultaneously later you've proceed"""
 _OPENERS = FUNCTION_WORDS - {"the", "a", "an", "what", "which", "who", "how"} | set(_OPENER_WORDS.split())
+_SETTINGS = {"in", "for", "using", "from", "with", "on", "at"}
 _NEGATIONS = {"don't", "dont", "never", "without"}
 _BACK_REFERENCES = {"that", "this", "which", "it", ","}
 
@@ -31,11 +32,15 @@ class Clause:
 
 def clause_at(reading: Reading, span: range) -> Clause:
     def is_opener(position: int) -> bool:
-        numbering = reading.words[position].kind == "number" and reading.lower(position + 1) in (".", ")")
-        return numbering or reading.words[position].kind == "mark" or reading.lower(position) in _OPENERS
+        return reading.words[position].kind == "mark" or reading.lower(position) in _OPENERS
 
     head = next((position for position in span if not is_opener(position)), span[-1])
-    return Clause(span, head, tuple(reading.lower(position) for position in range(span.start, head)))
+    lead = tuple(reading.lower(position) for position in range(span.start, head))
+    comma = next((at for at in range(head, min(head + 6, span.stop - 1)) if reading.lower(at) == ","), None)
+    if comma and _SETTINGS & set(lead):
+        # "In /srv/shop, stage ...": the action comes after the setting.
+        head = next((position for position in range(comma, span.stop) if not is_opener(position)), head)
+    return Clause(span, head, lead)
 
 
 def pieces(reading: Reading) -> list[Clause]:
@@ -47,8 +52,7 @@ def pieces(reading: Reading) -> list[Clause]:
         if has_content and word.kind != "mark" and (after_mark or word.lower in _JOINERS):
             starts.append(position)
             has_content = False
-        numbering = word.kind == "number" and reading.lower(position - 1) in ("", "\n")
-        has_content |= word.is_content and word.lower not in _OPENERS and not numbering
+        has_content |= word.is_content and word.lower not in _OPENERS
     return [clause_at(reading, range(start, stop)) for start, stop in pairwise([*starts, len(reading.words)])]
 
 
@@ -127,9 +131,12 @@ def _in_order(reading: Reading, clauses: list[Clause]) -> list[Clause]:
         closes = position + 2 == len(clauses) or reading.lower(second.span.stop - 1) != ","
         opens = position == 0 or reading.lower(first.span.start - 1) in _SENTENCE_ENDS or "before" in first.lead[1:]
         same_sentence = joint not in _SENTENCE_ENDS
-        if (
-            (_subordinate(first, "before") and opens and same_sentence)
-            or ((_subordinate(second, "after") or _subordinate(second, "once")) and same_sentence and closes)
+        if _subordinate(first, "before") and opens and same_sentence:
+            rest = takewhile(lambda c: reading.lower(c.span.start - 1) not in _SENTENCE_ENDS, clauses[position + 1 :])
+            ordered.remove(first)
+            ordered.insert(position + len(list(rest)), first)
+        elif (
+            ((_subordinate(second, "after") or _subordinate(second, "once")) and same_sentence and closes)
             or ("before" in second.lead and not _subordinate(second, "before"))
             or {"but", "first"} <= set(second.lead)
         ):

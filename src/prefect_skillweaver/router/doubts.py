@@ -1,12 +1,13 @@
 """Reasons not to call a plan ready that no score can overrule: words it ignores, and actions it mistakes."""
 
+import re
 from collections.abc import Sequence
 
 from prefect_skillweaver.router.bind import Call
 from prefect_skillweaver.router.decompose import Clause
 from prefect_skillweaver.router.meanings import Meanings
 from prefect_skillweaver.router.slots import inputs, outputs
-from prefect_skillweaver.router.words import LITERALS, Reading, spaced, stem, stems
+from prefect_skillweaver.router.words import LITERALS, Reading, comparison, spaced, stem, stems
 from prefect_skillweaver.skills.model import Skill
 
 _CONDITIONS = {"if", "unless", "until", "whenever", "otherwise", "except", "excluding", "not", "no", "only", "without"}
@@ -15,10 +16,12 @@ _FILLERS = stems(
     """show tell give get see let know look display print find make take use put just now all any some up out there here
     data result results output everything thing called named titled again afterwards subsequently additionally thanks
     thank kindly help go ahead work one ones both same left right new current currently s where when many much each
-    every per done once followed following parallel while meanwhile plus d ll m ve"""
+    every per done once followed following parallel while meanwhile plus d ll m ve off inside onto based saying containing than own contents figures numbers"""
 )
+_PLAIN_VERBS = stems("list read open load fetch check compute calculate create search add write save generate return")
+_LATEST = {"last", "latest", "most", "recent", "newest"}
 _DESTROYS = stems("delete remove erase drop destroy purge wipe discard cancel clear truncate forget terminate kill")
-_SYNONYM = 0.5
+_SYNONYM = 0.6
 
 
 def ignored_words(reading: Reading, clause: Clause, calls: Sequence[Call], meanings: Meanings) -> list[str]:
@@ -34,17 +37,24 @@ def ignored_words(reading: Reading, clause: Clause, calls: Sequence[Call], meani
     described = stems(summary.split("such as")[0])
     known = described | stems(f"{names} {explained} {earlier}") | _FILLERS
     known |= {root for at in used for root in stems(reading.lower(at))}
+    examples = stems(" ".join(re.findall(r"such as ([^;.\n]*)", "\n".join(s.description for s in slots)))) - known
     values = {reading.lower(at) for at in used} | {str(slot.schema.get("default")).lower() for slot in slots}
     ignored, unknown = [], []
     for at in clause.span:
         word = reading.words[at]
-        if at in used or word.lower in values:
+        counted = any(near in used and reading.words[near].kind == "number" for near in range(at - 2, at + 3))
+        if at in used or word.lower in values or (counted and word.lower in _LATEST):
             continue
-        if word.lower in _CONDITIONS:
+        if comparison(word.lower) and word.lower not in _CONDITIONS:
+            is_place = at + 1 in used and reading.words[at + 1].kind == "path"
+            ignored += [at] * (not is_place and not _is_described(word.lower, described))
+        elif word.lower == "out" and at > clause.head and reading.lower(clause.head) in ("leave", "filter"):
+            ignored += [at] * (not _is_described("exclude", described))
+        elif word.lower in _CONDITIONS:
             negating = word.lower in ("not", "no", "without", "or", "if")
             ignored += [at] * (negating or stem(word.lower) not in described)
-        elif word.kind in LITERALS:
-            ignored += [at] * (not (word.kind == "number" and reading.lower(at + 1) in ".)" and at < clause.head))
+        elif word.kind in LITERALS or (at > clause.head and stem(word.lower) in examples):
+            ignored.append(at)
         elif word.is_content and at > clause.head and not stems(word.lower) <= known:
             (ignored if word.kind == "name" else unknown).append(at)
     if unknown:
@@ -54,8 +64,16 @@ def ignored_words(reading: Reading, clause: Clause, calls: Sequence[Call], meani
     return [reading.words[at].text for at in sorted(ignored)]
 
 
-def mistakes_action(reading: Reading, clause: Clause, skill: Skill) -> bool:
-    """Whether only one of the clause and the skill destroys something."""
+def _is_described(word: str, described: frozenset[str]) -> bool:
+    """Whether a skill does by itself what a word such as "exclude" asks."""
+    return stem(word) in described or (comparison(word) == "not" and bool(described & _DESTROYS))
+
+
+def mistakes_action(reading: Reading, clause: Clause, skill: Skill, rivals: Sequence[Skill]) -> bool:
+    """Whether the clause's verb is another skill's, or only one of the clause and the skill destroys something."""
+    verb = stems(reading.lower(clause.head)) - _FILLERS - _PLAIN_VERBS - stems(f"{skill.name} {skill.description}")
+    if any(verb & stems(" ".join([rival.name, *rival.description.split()[:6]])) for rival in rivals):
+        return True
     if stem(reading.lower(clause.head)) in _DESTROYS:
         return not _DESTROYS & stems(f"{skill.name} {skill.description[:100]}")
     return bool(_DESTROYS & stems(skill.name)) and not _DESTROYS & stems(reading.gist(clause.span))

@@ -1,7 +1,10 @@
 """The planner that needs no LLM: decompose, retrieve, compose, bind, and say how sure it is."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from prefect_skillweaver.errors import LibraryError, RoutingError
 from prefect_skillweaver.router.assemble import assemble
@@ -12,6 +15,7 @@ from prefect_skillweaver.router.doubts import ignored_words, mistakes_action
 from prefect_skillweaver.router.index import SkillIndex
 from prefect_skillweaver.router.meanings import Meanings
 from prefect_skillweaver.router.network import Weights, load_weights
+from prefect_skillweaver.router.rephrase import in_turn, plainly, unfoldings
 from prefect_skillweaver.router.retrieve import Categories, Retriever
 from prefect_skillweaver.router.routing import Routing, Status, Subtask
 from prefect_skillweaver.router.words import Reading, read, split_words, stem, stems
@@ -20,8 +24,10 @@ from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.values import shorten
 
 MAX_REQUEST = 20_000
-_SURE_READ, _SURE_WRITE, _NO_SKILL = 0.55, 0.65, 0.85
-_NEARBY_CALLS = 12
+_SURE_READ, _SURE_WRITE, _NO_SKILL = 0.4, 0.65, 0.85
+_NEARBY_CALLS, _MAX_REWORDED = 12, 48
+_RIVAL = 0.03
+_IGNORES = "The plan makes no use of"
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,13 @@ class _Ranking:
     @property
     def fits(self) -> bool:
         return 1 - sum(self.chances.values()) < _NO_SKILL
+
+    def is_sure_of(self, skill: Skill) -> bool:
+        chance = self.chances[skill]
+        if not skill.policy.read_only:
+            return chance >= _SURE_WRITE
+        runner_up = max((other for rival, other in self.chances.items() if rival is not skill), default=0)
+        return chance >= _SURE_READ and chance >= 1.6 * runner_up
 
 
 class EmbeddedPlanner:
@@ -54,9 +67,51 @@ class EmbeddedPlanner:
         parts = decompose(reading, retriever, self._weights.cut, self._weights.verbs)
         if not parts.clauses:
             return Routing(request, "no_skill", (Subtask(request, doubt="It says only what not to do."),), None)
+        routing = self._route(reading, parts, retriever, {})
+        if routing.status in ("unsure", "no_skill") and not parts.forbidden:
+            for other_reading, other_parts, inner in self._rewordings(reading, parts, routing):
+                other = self._route(other_reading, other_parts, retriever, {})
+                if _is_unfolded(other, inner):
+                    reading, parts, routing = other_reading, other_parts, other
+                    break
+        if routing.status == "unsure" and len(reading.words) <= _MAX_REWORDED:
+            routing = self._second_choice(reading, parts, retriever, routing) or routing
         if stray := sorted(set(pins or ()) - set(range(len(parts.clauses)))):
             raise RoutingError(f"There is no sub-task {stray[0]} to pin. Use 0 to {len(parts.clauses) - 1}.")
-        rankings = [self._rank(reading, retriever, c, (pins or {}).get(at)) for at, c in enumerate(parts.clauses)]
+        routing = self._route(reading, parts, retriever, pins) if pins else routing
+        plan = routing.plan and routing.plan.model_copy(update={"request": request})
+        return replace(routing, request=request, plan=plan)
+
+    def _second_choice(
+        self, reading: Reading, parts: Decomposition, retriever: Retriever, routing: Routing
+    ) -> Routing | None:
+        """The plan with a rival read for its one doubtful clause, if that uses words that the first choice could not."""
+        (at, subtask), *others = ((at, subtask) for at, subtask in enumerate(routing.subtasks) if subtask.doubt)
+        if others or _IGNORES not in str(subtask.doubt):
+            return None
+        ranking = self._rank(reading, retriever, parts.clauses[at], None)
+        for skill, chance in list(ranking.chances.items())[:3]:
+            if chance > _RIVAL and skill.policy.read_only and skill.id != subtask.candidates[0]:
+                other = self._route(reading, parts, retriever, {at: skill.id})
+                if other.status == "ready" and not mistakes_action(
+                    reading, ranking.clause, skill, list(ranking.chances)
+                ):
+                    return other
+        return None
+
+    def _rewordings(
+        self, reading: Reading, parts: Decomposition, routing: Routing
+    ) -> Iterator[tuple[Reading, Decomposition, int]]:
+        """The request with its one doubtful clause as two, and the position of the first of them."""
+        doubtful = [at for at, subtask in enumerate(routing.subtasks) if subtask.doubt]
+        if len(doubtful) > 1 or len(reading.words) > _MAX_REWORDED:
+            return
+        inner, texts = doubtful[0], [plainly(reading, clause) for clause in parts.clauses]
+        for pair in unfoldings(reading, parts.clauses[inner]):
+            yield *in_turn([*texts[:inner], *pair, *texts[inner + 1 :]], self._index.encoder), inner
+
+    def _route(self, reading: Reading, parts: Decomposition, retriever: Retriever, pins: Mapping[int, str]) -> Routing:
+        rankings = [self._rank(reading, retriever, c, pins.get(at)) for at, c in enumerate(parts.clauses)]
         served = [ranking for ranking in rankings if ranking.fits]
         binder = Binder(reading, retriever, self._meanings, self._weights)
         for ranking, skill in zip(
@@ -77,7 +132,9 @@ class EmbeddedPlanner:
         if pin is not None:
             return _Ranking(clause, {self._library.get(pin): 1.0}, pinned=True)
         shortlist = retriever.shortlist(reading, clause.span, clause.head)
-        shares = self._weights.skill.shares(shortlist.features).tolist()
+        retired = [bool(re.search(r"\bDEPRECATED\b|[Dd]eprecated[:.\]]", s.description)) for s in shortlist.skills]
+        odds = self._weights.skill.shares(shortlist.features) * np.where([*retired, False], 0.02, 1)
+        shares = (odds / odds.sum()).tolist()
         return _Ranking(clause, dict(sorted(zip(shortlist.skills, shares, strict=False), key=lambda pair: -pair[1])))
 
     def _answer(self, reading: Reading, parts: Decomposition, rankings: list[_Ranking], calls: list[Call]) -> Routing:
@@ -110,13 +167,14 @@ class EmbeddedPlanner:
     ) -> list[str]:
         clause, skill = ranking.clause, calls[position].skill
         nearby = calls[max(0, position - _NEARBY_CALLS) : position + _NEARBY_CALLS]
+        rivals = [other for other in ranking.chances if other is not skill]
         reasons = [doubt for call in nearby if call.clause is clause for doubt in call.doubts]
-        if ranking.chances[skill] < (_SURE_READ if skill.policy.read_only else _SURE_WRITE):
+        if not ranking.is_sure_of(skill):
             reasons.append(f"{skill.id} is only a guess.")
-        elif not ranking.pinned and mistakes_action(reading, clause, skill):
+        elif not ranking.pinned and mistakes_action(reading, clause, skill, rivals):
             reasons.append(f'{skill.id} may not do what "{reading.lower(clause.head)}" asks.')
         if ignored := ignored_words(reading, clause, nearby, self._meanings):
-            reasons.append(f'The plan makes no use of "{shorten(" ".join(ignored), 80)}".')
+            reasons.append(f'{_IGNORES} "{shorten(" ".join(ignored), 80)}".')
         for piece in parts.near_cuts:
             if piece.head in clause.span and stem(reading.lower(piece.head)) in self._weights.verbs:
                 reasons.append(f'"{shorten(_wording(reading, piece), 80)}" may be a step of its own.')
@@ -131,6 +189,15 @@ class EmbeddedPlanner:
         if any(action in stems(call.skill.name) for call in calls):
             return False
         return any(action in stems(skill.name) and not skill.policy.read_only for skill in self._index.skills)
+
+
+def _is_unfolded(routing: Routing, inner: int) -> bool:
+    """Whether a rewording leaves no doubt, and its new step feeds the next."""
+    if routing.status != "ready" or routing.plan is None:
+        return False
+    steps = {step.id: step for step in routing.plan.steps}
+    first, second = (steps[str(subtask.step)] for subtask in routing.subtasks[inner : inner + 2])
+    return first.id in second.inputs and first.skill != second.skill
 
 
 def _wording(reading: Reading, clause: Clause) -> str:

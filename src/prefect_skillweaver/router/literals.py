@@ -6,10 +6,9 @@ from typing import Any
 from zoneinfo import available_timezones
 
 from dateutil import parser
-from text_to_num import text2num
 
 from prefect_skillweaver.router.slots import Slot
-from prefect_skillweaver.router.words import Reading
+from prefect_skillweaver.router.words import Reading, spelt_number
 
 SEPARATORS = {",", "and", "&"}
 
@@ -51,6 +50,9 @@ def _scalar(reading: Reading, span: range, kind: str, slot: Slot) -> Any:
     about = f"{slot.title} {slot.description} {slot.schema.get('format', '')}".lower()
     if "iana" in about or slot.title.replace(" ", "").endswith(("timezone", "tz")):
         return _zones().get(text.lower())
+    bare = all(reading.words[at].kind in ("word", "name") for at in span)
+    if (bare and slot.title.endswith(("url", "email"))) or (bare and _is_file_name(slot.schema.get("default"))):
+        return None
     try:
         if shape == "time" and re.search("24|hh:mm", about) and text.count(":") < 2:
             return parser.parse(text).strftime("%H:%M")
@@ -62,14 +64,15 @@ def _scalar(reading: Reading, span: range, kind: str, slot: Slot) -> Any:
     return text
 
 
+def _is_file_name(default: Any) -> bool:
+    return isinstance(default, str) and bool(re.search(r"\w\.[a-z]{2,4}$", default))
+
+
 def _number(text: str) -> int | float | None:
     if match := re.fullmatch(r"([-+]?\d[\d,]{0,30})(\.\d+)?(e[-+]?\d\d?)?(?:st|nd|rd|th|-?[a-zA-Z]{2,8}|[gms])?", text):
         whole = match[1].replace(",", "")
         return float(whole + (match[2] or "") + (match[3] or "")) if match[2] or match[3] else int(whole)
-    try:
-        return int(text2num(text, "en"))
-    except ValueError:
-        return None
+    return spelt_number(text)
 
 
 @cache

@@ -12,7 +12,18 @@ from prefect_skillweaver.router.literals import SEPARATORS, members, value_of
 from prefect_skillweaver.router.meanings import Meanings
 from prefect_skillweaver.router.network import Array, row
 from prefect_skillweaver.router.slots import TYPES, Slot, inputs, outputs
-from prefect_skillweaver.router.words import FUNCTION_WORDS, KINDS, LITERALS, Reading, jaccard, share, stem, stems, unit
+from prefect_skillweaver.router.words import (
+    FUNCTION_WORDS,
+    KINDS,
+    LITERALS,
+    Reading,
+    comparison,
+    jaccard,
+    share,
+    stem,
+    stems,
+    unit,
+)
 from prefect_skillweaver.skills.model import Skill
 
 _SOURCES = ("nothing", "words", "choice", "flag", "result")
@@ -162,13 +173,22 @@ class Options:
         own = self._reading.states[self._clause.start : self._clause.stop]
         likeness = self._meanings.of(names) @ own.T
         for choice, name, alike in zip(choices, names, likeness, strict=True):
-            spelt = [at for at in self._clause if stem(self._reading.lower(at).strip("'\"")) == stem(name)]
+            spelt = [at for at in self._clause if self._spells(at, name)]
+            if not spelt and not stems(name):
+                continue  # A sign or a number has no synonyms.
             at = spelt[0] if spelt else self._clause.start + int(alike.argmax())
             numbers = [bool(spelt), share(stems(name), self._said), 2 * alike.max(), 4 * (alike.max() - likeness.max())]
             numbers += [choice == slot.schema.get("default"), self._valued[at], choice == choices[0]]
             numbers += [share(stems(name), stems(self._reading.text(self._near)))]
             labels = [f"{name} {self._reading.lower(at)}"] * (not spelt)
             yield Option("choice", [choice] if slot.type == "array" else choice, range(at, at + 1)), numbers, labels
+
+    def _spells(self, position: int, choice: str) -> bool:
+        word = self._reading.lower(position)
+        # "Leave out", "filter out"
+        way = "not" if word == "out" and self._reading.lower(position - 1) in ("leave", "filter") else comparison(word)
+        same = self._reading.words[position].kind != "mark" and stem(word.strip("'\"")) == stem(choice)
+        return same or (way is not None and way == comparison(choice))
 
     def _flags(self, slot: Slot, text: Array) -> Iterator[tuple[Option, list[Any], list[str]]]:
         alike = self._reading.states[self._clause.start : self._clause.stop] @ text

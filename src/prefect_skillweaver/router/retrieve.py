@@ -15,8 +15,8 @@ from prefect_skillweaver.router.words import LITERALS, Reading, share, spaced, s
 from prefect_skillweaver.skills.model import Skill
 
 SHORTLIST = 12
-_KEYWORD_WEIGHT = 0.1
-_CATEGORY_WEIGHT = 1.0
+_POOL = 36
+_KEYWORD_WEIGHT, _VERB_WEIGHT = 0.1, 0.12
 # A category says something about a clause only if there are several, each with enough skills to average.
 _MIN_CATEGORY_SIZE = 5
 
@@ -72,14 +72,16 @@ class Retriever:
         context = self._vectors @ unit(reading.states[max(0, span.start - 60) : span.stop + 60].mean(axis=0))
         keyword = self._index.evidence([gist])[1][0][self._allowed]
         keyword = keyword / max(float(keyword.max()), 1e-6)
-        lift = _CATEGORY_WEIGHT * self._categories.lift(vector)[self._allowed]
-        top = np.argsort(-(dense + stated) / 2 - _KEYWORD_WEIGHT * keyword - lift, kind="stable")[:SHORTLIST]
+        lift = self._categories.lift(vector)[self._allowed]
+        first = (dense + stated) / 2 + _KEYWORD_WEIGHT * keyword + lift
+        pool, verb = np.argsort(-first, kind="stable")[:_POOL], stem(reading.lower(head))
+        acts = np.array([verb in stems(f"{self.skills[at].name} {self.skills[at].description[:60]}") for at in pool])
+        top = pool[np.argsort(-first[pool] - _VERB_WEIGHT * acts, kind="stable")[:SHORTLIST]]
         skills = [self.skills[position] for position in top]
         signals = np.stack([3 * (dense + lift), 3 * (stated + lift), 3 * context, keyword], axis=1)[top]
         evidence = np.hstack([signals, self._wording(reading, span, head, skills, vector)])
         best = evidence.max(axis=0)
         rows = [[0, *own, *(own - best)] for own in evidence] + [[1, *best, *(0 * best)]]
-        verb = stem(reading.lower(head))
         labels = [[f"{verb} {stem(word)}" for word in spaced(skill.name).split()] for skill in skills] + [[]]
         return Shortlist(skills, np.array([row(*pair, 512) for pair in zip(rows, labels, strict=True)]))
 

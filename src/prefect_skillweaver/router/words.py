@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from text_to_num import text2num
 
 from prefect_skillweaver.router.encoder import Encoder
 from prefect_skillweaver.router.network import Array
@@ -30,8 +31,14 @@ LITERALS = frozenset({"quoted", "url", "email", "date", "time", "path", "number"
 KINDS = (*_SHAPES, "name")
 _FUNCTION_WORDS = """a an the and or but then of to in on at by for from with into as is are was were be been it its
 this that these those them they their there i me my we our us you your please can could would should will want need like
-also so if do does did has have had what which who how about using via after before finally next first lastly"""
+also so if do does did has have had what which who how about using via after before finally next first lastly
+everything anything something"""
 FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
+_COMPARISONS = {
+    "not": "not exclude excluding except omit skip ignore drop remove isn't aren't other ne neq !=",
+    "above": "above over greater more higher exceeds exceeding gt >",
+    "below": "below under less fewer lower lt <",
+}
 # The encoder reads a bounded number of tokens, and its cost grows with their square.
 _WINDOW = 96
 
@@ -77,13 +84,42 @@ class Reading:
 
 def split_words(request: str) -> list[Word]:
     words: list[Word] = []
-    for match in _WORD.finditer(request):
+    for match in _WORD.finditer(_without_numbering(request)):
         kind, text = str(match.lastgroup), match[0]
         opens_sentence = not words or words[-1].text in ".?!\n"
         if kind == "word" and text[0].isupper() and (not opens_sentence or text[1:] != text[1:].lower()):
             kind = "name"
+        if kind == "word" and text.lower() != "one" and spelt_number(text) is not None:
+            kind = "number"
         words.append(Word(text, text.lower().replace("\u2019", "'"), kind, match.start(), match.end()))
     return words
+
+
+def _without_numbering(request: str) -> str:
+    """The request with the "1." and "2." of a list as semicolons, at the same length. Quoted text stays."""
+    count = 0
+
+    def blank(match: re.Match[str]) -> str:
+        nonlocal count
+        if match["item"] != str(count + 1):
+            return match[0]
+        count += 1
+        return ";".ljust(len(match[0]))
+
+    is_list = re.search(r"(^|[\n:]) {0,8}1[.)] ", request)
+    return re.sub(rf"{_SHAPES['quoted']}|(?<!\S)(?P<item>\d\d?)[.)] ", blank, request) if is_list else request
+
+
+def comparison(word: str) -> str | None:
+    """Which way a word compares: `exclude` and `neq` both say "not"."""
+    return next((way for way, words in _COMPARISONS.items() if word.lower() in words.split()), None)
+
+
+def spelt_number(text: str) -> int | None:
+    try:
+        return int(text2num(text, "en"))
+    except ValueError:
+        return None
 
 
 def read(request: str, encoder: Encoder) -> Reading:
