@@ -69,30 +69,28 @@ def sure_plan(router: Router, request: str, pins: Mapping[int, str]) -> Plan:
     while (routing := route(router, request, pins)).plan is None or routing.status in ("unsure", "no_skill"):
         unpinned = [(number, part) for number, part in doubts(routing) if number - 1 not in pins]
         if not (unpinned and output.interactive()):
-            raise RoutingError(_refusal(routing))
+            raise RoutingError(_refusal(routing, pins))
         number, part = unpinned[0]
         if (choice := prompts.choose_skill(number, part, router.library)) is None:
             raise RoutingError("No skill was chosen, so nothing ran. Reword the request, or add a skill that fits.")
-        output.say((f"Next time: --pin {number}={choice}\n", "dim"), to=output.stderr)
+        output.say((f"Pinned, as by --pin {number}={choice}\n", "dim"), to=output.stderr)
         pins[number - 1] = choice
     return routing.plan
 
 
-def _refusal(routing: Routing) -> str:
+def _refusal(routing: Routing, pins: Mapping[int, str]) -> str:
     guess = routing.status == "unsure"
     lines = [f"{'The plan is only a guess' if guess else 'No skill fits a part of the request'}, so nothing ran."]
     for number, part in doubts(routing):
         nearest = f" Nearest: {', '.join(part.candidates[:ALTERNATIVES])}." if part.candidates else ""
         lines.append(f'- Part {number}, "{part.text}": {str(part.doubt).rstrip(".")}.{nearest}')
-    return "\n".join([*lines, advice(routing)])
+    return "\n".join([*lines, advice(routing, pins)])
 
 
-def advice(routing: Routing) -> str:
+def advice(routing: Routing, pins: Mapping[int, str]) -> str:
     """What to do about a plan that is not sure."""
-    number = next((str(number) for number, _ in doubts(routing)), "N")
+    number = next((number for number, _ in doubts(routing) if number - 1 not in pins), None)
+    pin = f"Choose a skill with --pin {number}=SKILL, or reword" if number else "Reword"
     if routing.status == "no_skill":
-        return f"If one of the skills does fit, choose it with --pin {number}=SKILL."
-    return (
-        f"Reword the request, or choose a skill with --pin {number}=SKILL. "
-        "Or save the guess with `plan -o FILE`, review it, and remove its `status: unsure` line."
-    )
+        return f"If one of the skills does fit, choose it with --pin {number or 'N'}=SKILL."
+    return f"{pin} the request. Or save the guess with `plan -o FILE`, review it, and remove `status: unsure`."

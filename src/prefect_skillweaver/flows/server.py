@@ -136,11 +136,21 @@ def _serve() -> None:
     os.dup2(2, 1)
 
     import uvicorn
+    from filelock import AsyncFileLock
     from prefect.server.api.server import create_app
     from prefect.settings import get_current_settings
 
-    get_current_settings().home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), lifespan="on", log_level="error"))
+    home = get_current_settings().home
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    class TakingTurns(uvicorn.Server):
+        """Two servers that migrate one database at the same time break each other."""
+
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            async with AsyncFileLock(home / "skillweaver-start.lock"):
+                await super().startup(sockets)
+
+    server = TakingTurns(uvicorn.Config(create_app(ephemeral=True, final=True), lifespan="on", log_level="error"))
     if not os.read(0, 1):
         return
 

@@ -1,5 +1,6 @@
 """`skillweaver plan`"""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -39,7 +40,9 @@ def plan(
     if file:
         _require_replaceable(file)
     with options.library() as library:
-        routing = route(open_router(library), request, read_pins(pins, library))
+        router = open_router(library)
+        pinned = read_pins(pins, library)
+        routing = route(router, request, pinned)
         if file and routing.plan:
             routing.plan.save(file)
         elif file:
@@ -47,7 +50,7 @@ def plan(
         if options.json:
             output.emit({"id": None} | routing.to_dict())
         else:
-            _show(routing, library, file)
+            _show(routing, library, pinned, file)
     return 0
 
 
@@ -66,7 +69,7 @@ def _require_replaceable(file: Path) -> None:
             raise InputError(f"{file} exists and is not a plan. Give -o another path, or remove it.") from None
 
 
-def _show(routing: Routing, library: Library, file: Path | None) -> None:
+def _show(routing: Routing, library: Library, pins: Mapping[int, str], file: Path | None) -> None:
     if routing.plan:
         show_plan(output.stdout, routing.plan, library)
     for number, part in doubts(routing):
@@ -77,6 +80,6 @@ def _show(routing: Routing, library: Library, file: Path | None) -> None:
         missing = [f"-p {name}=VALUE" for name, schema in routing.plan.parameters.items() if "default" not in schema]
         output.say(("needs_input", "bold yellow"), f"  `run` asks for what is missing, or takes {' '.join(missing)}")
     else:
-        output.say((routing.status, "bold yellow"), f"  {advice(routing)}")
+        output.say((routing.status, "bold yellow"), f"  {advice(routing, pins)}")
     if file and routing.plan:
         output.say("Saved as ", (str(file), "bold"), (". `run --plan FILE` runs it.", "dim"))
