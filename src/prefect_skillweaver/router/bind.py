@@ -13,7 +13,7 @@ from prefect_skillweaver.router.network import Weights
 from prefect_skillweaver.router.options import PRONOUNS, Option, Options, value_features
 from prefect_skillweaver.router.retrieve import Retriever
 from prefect_skillweaver.router.slots import SCALARS, Slot, inputs
-from prefect_skillweaver.router.words import LITERALS, Reading, comparison, share, spaced, stems
+from prefect_skillweaver.router.words import LITERALS, Reading, comparison, share, spaced, stem, stems
 from prefect_skillweaver.skills.model import Skill
 
 _BEAM, _OPTIONS, _SUPPLIERS, _LOOK_BACK = 8, 6, 30, 16
@@ -106,7 +106,7 @@ class Binder:
         ranked: list[list[tuple[Option, float]]] = []
         for slot in slots:
             found, features = options.of(slot)
-            chances = self._weights.argument.shares(features) * [self._pull(call, option) for option in found]
+            chances = self._weights.argument.shares(features) * [self._pull(call, slot, option) for option in found]
             ranked.append([(found[at], float(chances[at])) for at in sorted({0, *np.argsort(-chances)[:_OPTIONS]})])
             grown = [
                 (score + float(np.log(chance)), [*chosen, option])
@@ -127,15 +127,28 @@ class Binder:
             ):
                 call.doubts.append(f"The request does not make its {spaced(slot.name)} clear.")
 
-    def _pull(self, call: Call, option: Option) -> float:
+    def _pull(self, call: Call, slot: Slot, option: Option) -> float:
         """A value in a step's own clause was said for a reason, which a parameter scored alone cannot know."""
         if option.source == "choice" and (way := comparison(str(option.value))):
             said = self._reading.lower(option.span.start)
             return _PULL**3 if way == comparison(said) or said == "out" else 1.0
         if option.source != "words" or option.span.start not in call.clause.span:
             return 1.0
+        if len(option.span) == 1 and stem(self._reading.lower(option.span.start)) in slot.examples:
+            return _PULL**3
+        if not slot.required and self._names_the_input(call, option):
+            return _PULL**-4
         literal = len(option.span) == 1 and self._reading.words[option.span.start].kind in LITERALS
         return 1 + _PULL * (1.0 if literal else float(self.valued[option.span.start : option.span.stop].min()))
+
+    def _names_the_input(self, call: Call, option: Option) -> bool:
+        """Whether plain words, as in "total the sales", only refer to what the first step of the chain yields."""
+        source = call
+        while steps := [given.step for given in source.arguments.values() if given.step is not None]:
+            source = self.calls[steps[0]]
+        said = stems(self._reading.text(option.span))
+        plain = all(self._reading.words[at].kind == "word" for at in option.span)
+        return source is not call and plain and said <= stems(f"{source.skill.name} {source.skill.description}")
 
     def _repeats(self, call: Call) -> list[Call]:
         """A call for each further item where a list, "in Oslo, Lima and Accra", stands for one value."""

@@ -1,6 +1,5 @@
 """Reasons not to call a plan ready that no score can overrule: words it ignores, and actions it mistakes."""
 
-import re
 from collections.abc import Sequence
 
 from prefect_skillweaver.router.bind import Call
@@ -14,9 +13,10 @@ _CONDITIONS = {"if", "unless", "until", "whenever", "otherwise", "except", "excl
 _CONDITIONS |= {"or", "<", ">", "<=", ">=", "!="}
 _FILLERS = stems(
     """show tell give get see let know look display print find make take use put just now all any some up out there here
-    data result results output everything thing called named titled again afterwards subsequently additionally thanks
-    thank kindly help go ahead work one ones both same left right new current currently s where when many much each
-    every per done once followed following parallel while meanwhile plus d ll m ve off inside onto based saying containing than own contents figures numbers"""
+    data result results output thing called named titled again afterwards subsequently additionally thanks thank kindly
+    help go ahead work one ones both same left right new current currently s where when many much each every per done
+    once followed following parallel while meanwhile plus d ll m ve off inside onto based saying containing than own
+    contents figures numbers"""
 )
 _PLAIN_VERBS = stems("list read open load fetch check compute calculate create search add write save generate return")
 _LATEST = {"last", "latest", "most", "recent", "newest"}
@@ -37,7 +37,8 @@ def ignored_words(reading: Reading, clause: Clause, calls: Sequence[Call], meani
     described = stems(summary.split("such as")[0])
     known = described | stems(f"{names} {explained} {earlier}") | _FILLERS
     known |= {root for at in used for root in stems(reading.lower(at))}
-    examples = stems(" ".join(re.findall(r"such as ([^;.\n]*)", "\n".join(s.description for s in slots)))) - known
+    unbound = [slot for c in calls if c.clause is clause for slot in inputs(c.skill) if slot.name not in c.arguments]
+    examples = {example for slot in unbound for example in slot.examples} - known
     values = {reading.lower(at) for at in used} | {str(slot.schema.get("default")).lower() for slot in slots}
     ignored, unknown = [], []
     for at in clause.span:

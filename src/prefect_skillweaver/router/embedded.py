@@ -85,7 +85,7 @@ class EmbeddedPlanner:
     def _second_choice(
         self, reading: Reading, parts: Decomposition, retriever: Retriever, routing: Routing
     ) -> Routing | None:
-        """The plan with a rival read for its one doubtful clause, if that uses words that the first choice could not."""
+        """The plan with a rival read for its one doubtful clause, if that uses the words that were left over."""
         (at, subtask), *others = ((at, subtask) for at, subtask in enumerate(routing.subtasks) if subtask.doubt)
         if others or _IGNORES not in str(subtask.doubt):
             return None

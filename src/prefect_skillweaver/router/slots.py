@@ -1,6 +1,7 @@
 """A skill's parameters and result fields, in one shape."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -38,6 +39,11 @@ class Slot:
     @property
     def stems(self) -> frozenset[str]:
         return stems(self.name)
+
+    @property
+    def examples(self) -> frozenset[str]:
+        """The stems of the values that its description gives as examples."""
+        return stems(" ".join(re.findall(r"(?:such as|e\.g\.) ([^;.)\n]*)", self.description)))
 
     @property
     def is_structured(self) -> bool:
