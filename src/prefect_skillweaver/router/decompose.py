@@ -61,6 +61,16 @@ def is_negated(reading: Reading, piece: Clause) -> bool:
     return head in _NEGATIONS or (head == "not" and "do" in piece.lead)
 
 
+def _takes_pronoun(reading: Reading, piece: Clause) -> bool:
+    """Whether it reads "and fax it", which is an action even if no skill knows the verb."""
+    is_plain = reading.words[piece.head].kind == "word" and not reading.lower(piece.head).endswith("ing")
+    return (
+        is_plain
+        and piece.lead in (("and",), ("then",), ("and", "then"))
+        and reading.lower(piece.head + 1) in ("it", "them")
+    )
+
+
 def cut_features(reading: Reading, parts: Sequence[Clause], retriever: Retriever, verbs: frozenset[str]) -> Array:
     """A row for each piece but the first: its wording, and how well it retrieves apart from the piece before."""
     dense, vectors = retriever.similarities([reading.gist(part.span) for part in parts])
@@ -115,7 +125,7 @@ def decompose(reading: Reading, retriever: Retriever, network: Network, verbs: f
     for part, chance in zip(parts, chances, strict=True):
         if is_negated(reading, part):
             forbidden.append(part)
-        elif chance > 0.5 or not spans or spans[-1].stop != part.span.start:
+        elif chance > 0.5 or _takes_pronoun(reading, part) or not spans or spans[-1].stop != part.span.start:
             spans.append(part.span)
         else:
             spans[-1] = range(spans[-1].start, part.span.stop)

@@ -70,10 +70,15 @@ def _is_described(word: str, described: frozenset[str]) -> bool:
     return stem(word) in described or (comparison(word) == "not" and bool(described & _DESTROYS))
 
 
+def opening(skill: Skill) -> frozenset[str]:
+    """The words in which a skill says what it does: its name, and the start of its description."""
+    return stems(" ".join([skill.name, *skill.description.split()[:6]]))
+
+
 def mistakes_action(reading: Reading, clause: Clause, skill: Skill, rivals: Sequence[Skill]) -> bool:
     """Whether the clause's verb is another skill's, or only one of the clause and the skill destroys something."""
     verb = stems(reading.lower(clause.head)) - _FILLERS - _PLAIN_VERBS - stems(f"{skill.name} {skill.description}")
-    if any(verb & stems(" ".join([rival.name, *rival.description.split()[:6]])) for rival in rivals):
+    if any(verb & opening(rival) for rival in rivals):
         return True
     if stem(reading.lower(clause.head)) in _DESTROYS:
         return not _DESTROYS & stems(f"{skill.name} {skill.description[:100]}")

@@ -11,7 +11,7 @@ from prefect_skillweaver.router.assemble import assemble
 from prefect_skillweaver.router.bind import Binder, Call
 from prefect_skillweaver.router.compose import choose
 from prefect_skillweaver.router.decompose import Clause, Decomposition, decompose
-from prefect_skillweaver.router.doubts import ignored_words, mistakes_action
+from prefect_skillweaver.router.doubts import ignored_words, mistakes_action, opening
 from prefect_skillweaver.router.index import SkillIndex
 from prefect_skillweaver.router.meanings import Meanings
 from prefect_skillweaver.router.network import Weights, load_weights
@@ -27,7 +27,6 @@ MAX_REQUEST = 20_000
 _SURE_READ, _SURE_WRITE, _NO_SKILL = 0.4, 0.65, 0.85
 _NEARBY_CALLS, _MAX_REWORDED = 12, 48
 _RIVAL = 0.03
-_IGNORES = "The plan makes no use of"
 
 
 @dataclass(frozen=True)
@@ -85,18 +84,18 @@ class EmbeddedPlanner:
     def _second_choice(
         self, reading: Reading, parts: Decomposition, retriever: Retriever, routing: Routing
     ) -> Routing | None:
-        """The plan with a rival read for its one doubtful clause, if that uses the words that were left over."""
-        (at, subtask), *others = ((at, subtask) for at, subtask in enumerate(routing.subtasks) if subtask.doubt)
-        if others or _IGNORES not in str(subtask.doubt):
+        """Settle the one doubtful clause by binding: of its likely skills, only one, a read, may use all its words."""
+        at, *others = (at for at, subtask in enumerate(routing.subtasks) if subtask.doubt)
+        if others:
             return None
         ranking = self._rank(reading, retriever, parts.clauses[at], None)
-        for skill, chance in list(ranking.chances.items())[:3]:
-            if chance > _RIVAL and skill.policy.read_only and skill.id != subtask.candidates[0]:
-                other = self._route(reading, parts, retriever, {at: skill.id})
-                if other.status == "ready" and not mistakes_action(
-                    reading, ranking.clause, skill, list(ranking.chances)
-                ):
-                    return other
+        likely = [skill for skill, chance in list(ranking.chances.items())[:3] if chance > _RIVAL]
+        tried = [(skill, self._route(reading, parts, retriever, {at: skill.id})) for skill in likely]
+        ready = [(skill, other) for skill, other in tried if other.status == "ready"]
+        verb = stem(reading.lower(ranking.clause.head))
+        match [(skill, other) for skill, other in ready if verb in opening(skill)] or ready:
+            case [(skill, other)] if skill.policy.read_only and sum(ranking.chances.values()) > _SURE_READ:
+                return None if mistakes_action(reading, ranking.clause, skill, list(ranking.chances)) else other
         return None
 
     def _rewordings(
@@ -174,7 +173,7 @@ class EmbeddedPlanner:
         elif not ranking.pinned and mistakes_action(reading, clause, skill, rivals):
             reasons.append(f'{skill.id} may not do what "{reading.lower(clause.head)}" asks.')
         if ignored := ignored_words(reading, clause, nearby, self._meanings):
-            reasons.append(f'{_IGNORES} "{shorten(" ".join(ignored), 80)}".')
+            reasons.append(f'The plan makes no use of "{shorten(" ".join(ignored), 80)}".')
         for piece in parts.near_cuts:
             if piece.head in clause.span and stem(reading.lower(piece.head)) in self._weights.verbs:
                 reasons.append(f'"{shorten(_wording(reading, piece), 80)}" may be a step of its own.')

@@ -66,7 +66,7 @@ def filter_rows(
 
 @skill(read_only=True, max_age=300)
 def total_by(rows: Rows, group_by: str, column: str | None = None) -> Rows:
-    """Total the data by a column: aggregate the rows, and sum up the amounts for each group.
+    """Total or group the data by a column: aggregate the rows, and sum up the amounts for each group.
 
     Args:
         rows: The table to total.
