@@ -84,6 +84,10 @@ def test_wordings_of_a_request_give_a_valid_chain(planners, text, expected):
     assert not [finding for finding in check(routing.plan, library) if finding.severity == "error"]
 
 
+def test_an_unknown_verb_is_not_run_as_some_other_read(starter):
+    assert starter.plan("load the sales data and tidy the rows").status in ("unsure", "no_skill")
+
+
 @pytest.mark.parametrize("text", ["total the sales by region for laptops", "load the sales data if it is Monday"])
 def test_a_constraint_that_is_not_honoured_makes_a_guess(starter, text):
     routing = starter.plan(text)

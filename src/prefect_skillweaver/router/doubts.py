@@ -18,7 +18,10 @@ _FILLERS = stems(
     once followed following parallel while meanwhile plus d ll m ve off inside onto based saying containing than own
     contents figures numbers"""
 )
-_PLAIN_VERBS = stems("list read open load fetch check compute calculate create search add write save generate return")
+_PLAIN_VERBS = stems(
+    """grab pull import start list read open load fetch check compute calculate create search add write save generate
+    return produce build export visualise visualize run"""
+)
 _LATEST = {"last", "latest", "most", "recent", "newest"}
 _DESTROYS = stems("delete remove erase drop destroy purge wipe discard cancel clear truncate forget terminate kill")
 _SYNONYM = 0.6
@@ -58,6 +61,9 @@ def ignored_words(reading: Reading, clause: Clause, calls: Sequence[Call], meani
             ignored.append(at)
         elif word.is_content and at > clause.head and not stems(word.lower) <= known:
             (ignored if word.kind == "name" else unknown).append(at)
+    # With no value to bear it out, a skill rests on the verb alone. `mistakes_action` judges verbs that destroy.
+    if not used & set(clause.span) and not stems(reading.lower(clause.head)) <= known | _PLAIN_VERBS | _DESTROYS:
+        unknown += [clause.head] * (clause.head not in ignored)
     if unknown:
         vocabulary = meanings.of(list(dict.fromkeys(spaced(f"{names} {summary}").split()))[:60] or [summary])
         likeness = (meanings.of([reading.lower(at) for at in unknown]) @ vocabulary.T).max(axis=1)
