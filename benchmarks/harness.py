@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import psutil
 from rich.console import Console
 from rich.table import Table
 
@@ -18,6 +20,7 @@ from prefect_skillweaver.files import write_text
 
 RESULTS = Path(__file__).parent / "results"
 SERVER_START_SECONDS = 180
+QUIET_PERCENT = 15
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -53,6 +56,13 @@ def prefect_server() -> Iterator[str]:
         patch.dict(os.environ, PREFECT_API_URL=PREFECT_API_URL.value(), PREFECT_HOME=folder),
     ):
         yield PREFECT_API_URL.value()
+
+
+def wait_for_quiet(limit: float = 30) -> None:
+    """Wait until the machine is idle, as a Prefect server goes on recording a run after it has ended."""
+    deadline = time.monotonic() + limit
+    while psutil.cpu_percent(0.25) > QUIET_PERCENT and time.monotonic() < deadline:
+        pass
 
 
 def report(name: str, figures: Mapping[str, Any], *, save: bool = True) -> None:

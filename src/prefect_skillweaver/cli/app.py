@@ -20,6 +20,11 @@ COMMANDS = {
     "plan": "Route a request and show its plan. Calls no skill.",
     "check": "Find everything that is wrong with a plan file.",
     "run": "Run a request or a plan file as a Prefect flow.",
+    "resume": "Go on with a run that failed, was killed or waits for a person.",
+    "generate": "Write a plan as a flow file, with its entry in prefect.yaml.",
+    "eval": "Measure routing on labelled requests.",
+    "replay": "Show what speculation would save on recorded traces.",
+    "history": "Show or clear what speculation has learned.",
 }
 
 
@@ -40,7 +45,8 @@ def _app() -> App:
         default_parameter=Parameter(negative=(), show_default=False),
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
-        app.command(f"{__package__}.commands.{name}:{name}", name=name, help=summary, sort_key=position)
+        function = "evaluate" if name == "eval" else name
+        app.command(f"{__package__}.commands.{name}:{function}", name=name, help=summary, sort_key=position)
     return app
 
 
@@ -52,8 +58,8 @@ def invoke(tokens: Sequence[str]) -> int:
     _configure_logs(verbose)
     try:
         return _dispatch(tokens)
-    except KeyboardInterrupt:
-        output.error("Interrupted.", as_json=as_json)
+    except KeyboardInterrupt as interrupt:
+        output.error(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]), as_json=as_json)
         return INTERRUPTED
     except Exception as error:
         if verbose:

@@ -1,8 +1,9 @@
 """A run as a person sees it: the steps while they run, then the results."""
 
+import shlex
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -17,11 +18,12 @@ from prefect_skillweaver.cli.activity import activity
 from prefect_skillweaver.cli.output import count, say, text
 from prefect_skillweaver.flows.report import Call, Listener, RunReport, StepEvent
 from prefect_skillweaver.flows.server import Server
-from prefect_skillweaver.plan.model import Plan
+from prefect_skillweaver.plan.model import Plan, Step
 from prefect_skillweaver.values import as_text, shorten, to_display
 
 _PREVIEW_ROWS = 12
 _PREVIEW_LENGTH = 2000
+_ARGUMENT_LENGTH = 20_000
 _LOOKS = {
     "running": ("●", "cyan", ""),
     "completed": ("✓", "green", ""),
@@ -87,8 +89,11 @@ class _Board:
 
 
 @contextmanager
-def watching(plan: Plan, *, quiet: bool) -> Iterator[Listener]:
+def watching(plan: Plan | None, *, quiet: bool) -> Iterator[Listener | None]:
     """A listener that shows the steps: live in a terminal, and otherwise as a line for each that ends."""
+    if plan is None:
+        yield None
+        return
     board = _Board(plan)
     steps = {step.id: step for step in plan.steps}
 
@@ -109,13 +114,24 @@ def watching(plan: Plan, *, quiet: bool) -> Iterator[Listener]:
         raise
 
 
-def show_report(report: RunReport, plan: Plan, *, speculated: bool, temporary: bool) -> None:
+def conclude(report: RunReport, plan: Plan | None, server: Server, *, as_json: bool, speculated: bool) -> int:
+    """Tell how a run ended, and give the exit status."""
+    if server.temporary:
+        report.url = None  # It would lead to a server that is about to stop.
+    if as_json:
+        output.emit(report.to_dict())
+    else:
+        _show_report(report, plan.steps if plan else (), speculated=speculated, temporary=server.temporary)
+    return report.exit_status
+
+
+def _show_report(report: RunReport, steps: Sequence[Step], *, speculated: bool, temporary: bool) -> None:
     """The results that no later step took up, the faults, what speculation saved, and the run's link."""
-    used = {name for step in plan.steps if step.id in report.results for name in step.inputs}
+    used = {name for step in steps if step.id in report.results for name in step.inputs}
     say()
-    for step in plan.steps:
-        if step.id in report.results and step.id not in used:
-            _show_result(step.id, report.results[step.id])
+    for name, result in report.results.items():
+        if name not in used:
+            _show_result(name, result)
     for call in (*report.would_call, *report.waiting):
         _show_call(call)
     for name, message in report.errors.items():
@@ -130,6 +146,16 @@ def show_report(report: RunReport, plan: Plan, *, speculated: bool, temporary: b
         say(("             It opens once `prefect server start` is running.", "dim"))
     elif place := report.url or report.flow_run_id:
         say(("Link         ", "dim"), place)
+    if report.exit_status and report.flow_run_id:
+        say(("To go on     ", "dim"), _resume_command(report))
+
+
+def _resume_command(report: RunReport) -> str:
+    approvals = dict.fromkeys(call.step for call in report.waiting if call.reason == "approval")
+    doubts = [call.place for call in report.waiting if call.reason != "approval"]
+    words = [f"--approve {shlex.quote(step)}" for step in approvals]
+    words += [f"--mark {shlex.quote(place)}=<done or not-done>" for place in doubts[:5]]
+    return " ".join([f"skillweaver resume {report.flow_run_id}", *words, *["…"] * (len(doubts) > 5)])
 
 
 def _speculation(report: RunReport) -> str:
@@ -141,10 +167,9 @@ def _speculation(report: RunReport) -> str:
 
 
 def _show_call(call: Call) -> None:
-    place = call.step if call.item is None else f"{call.step}:{call.item}"
-    say((place, "bold"), (f"  {call.skill} {_REASONS[call.reason]}", "yellow"))
+    say((call.place, "bold"), (f"  {call.skill} {_REASONS[call.reason]}", "yellow"))
     for name, value in call.arguments.items():
-        say(f"  {name} ", ("= ", "dim"), shorten(as_text(value)))
+        say(f"  {name} ", ("= ", "dim"), shorten(as_text(value), _ARGUMENT_LENGTH))
     say()
 
 

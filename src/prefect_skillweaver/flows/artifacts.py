@@ -30,7 +30,7 @@ async def _publish(key: str, description: str, page: str) -> None:
     try:
         await MarkdownArtifact(key=key, description=description, markdown=page).acreate(get_client())
     except Exception as error:
-        logging.getLogger("prefect.skillweaver").warning("The %s artifact was not stored: %s", key, error)
+        logging.getLogger(__name__).warning("The %s artifact was not stored: %s", key, error)
 
 
 def plan_page(plan: Plan, library: Library) -> str:

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from prefect import Flow
+from prefect.runtime import flow_run
 
 from prefect_skillweaver.flows.run import RunOptions, arun_plan, run_plan
 from prefect_skillweaver.flows.signature import flow_name, identifier, parameters_of
@@ -34,6 +35,11 @@ def compile_flow(
     """
     options = RunOptions(speculate=speculate, principal=principal)
     return build_flow(plan, library, options, asynchronous=asynchronous, **flow_options)
+
+
+def run_name() -> str:
+    """The flow's name and the run's time. It holds no parameter, since a run's name travels in notifications."""
+    return f"{flow_run.flow_name} {flow_run.scheduled_start_time.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def build_flow(
@@ -69,5 +75,9 @@ def build_flow(
     function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     described = [f"    {parameter.name}: {parameter.description}" for parameter in parameters if parameter.description]
     function.__doc__ = "\n".join(["Runs a plan.", "", "Args:", *described]) if described else None
-    defaults: dict[str, Any] = {"name": flow_name(plan), "description": markdown.text(plan.request or plan.name, 2000)}
+    defaults: dict[str, Any] = {
+        "name": flow_name(plan),
+        "flow_run_name": run_name,
+        "description": markdown.text(plan.request or plan.name, 2000),
+    }
     return Flow(function, **(defaults | flow_options))

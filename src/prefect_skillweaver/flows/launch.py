@@ -42,6 +42,10 @@ def launch(
     named = {parameter.name: values[parameter.key] for parameter in parameters_of(plan)}
     try:
         state: Any = run_flow(flow, flow_run=run, parameters=named, return_type="state")
+    except KeyboardInterrupt as interrupt:
+        if report.flow_run_id:
+            interrupt.add_note(f"To go on: skillweaver resume {report.flow_run_id}")
+        raise
     except Pause:
         report.state = "PAUSED"
     except Abort as error:

@@ -82,7 +82,7 @@ class Memory:
             new = self._ancestors([step.id], self._seen)
             for name in new - self._kept.keys():
                 if self.library.get(self.steps[name].skill).policy.read_only:
-                    record = await keep(self.results[name], self._hint(self.steps[name]))
+                    record = await keep(self.results[name], self._hint(self.steps[name]), self.library.redact)
                     await self.journal.keep_result(name, record)
                     self._kept[name] = record
             self._seen |= new
@@ -120,10 +120,9 @@ class Memory:
             value = await restore(entry.result, request.skill.output_type)
         except NotKeptError as cause:
             if step.id in self._read_from:
-                mark = step.id if request.place.item is None else f"{step.id}:{request.place.item}"
                 raise RunError(
                     f"The write is finished, but a later step needs its result, and {cause}. "
-                    f"Supply it with: skillweaver resume RUN --mark {mark}=done --result JSON"
+                    f"Supply it with: skillweaver resume RUN --mark {request.place.typed}=done --result JSON"
                 ) from cause
             value = None
         return Done(value, "Reused", "An earlier attempt finished this write.")

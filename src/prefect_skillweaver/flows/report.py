@@ -33,6 +33,10 @@ class Call:
     skill: str
     arguments: Mapping[str, Any]
 
+    @property
+    def place(self) -> str:
+        return self.step if self.item is None else f"{self.step}:{self.item}"
+
     def to_dict(self) -> dict[str, Any]:
         place = {"step": self.step, "item": self.item, "reason": self.reason, "skill": self.skill}
         return place | {"arguments": to_display(dict(self.arguments))}
@@ -54,7 +58,7 @@ class RunReport:
 
     @property
     def exit_status(self) -> int:
-        return 3 if self.waiting else 0 if self.state == "COMPLETED" else 1
+        return 3 if self.waiting or self.state in ("PAUSED", "SCHEDULED") else 0 if self.state == "COMPLETED" else 1
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -1,8 +1,6 @@
 """A plan's run inside a Prefect flow run: its journal, its attempts, its pauses and its artifacts."""
 
 import asyncio
-import getpass
-import socket
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,8 +28,9 @@ from prefect_skillweaver.speculation.speculator import Speculator
 from prefect_skillweaver.tasks import questions
 from prefect_skillweaver.tasks.calls import Caller, Request
 from prefect_skillweaver.tasks.journal import Journal, SupersededError
+from prefect_skillweaver.tasks.keeping import keep
 from prefect_skillweaver.tasks.records import Records
-from prefect_skillweaver.tasks.remote import remote_for
+from prefect_skillweaver.tasks.remote import Cluster
 
 PlanSource = Plan | Callable[[], Plan]
 """A plan, or what makes one. Either way a later attempt follows the plan of the first."""
@@ -51,7 +50,7 @@ class RunOptions:
     """The attempt that `resume` has claimed for this run, until it is used."""
 
 
-class Finished(State[dict[str, Any]]):
+class _Finished(State[dict[str, Any]]):
     """A flow's final state, whose result is `{step id: value}`."""
 
     def __iter__(self) -> Any:
@@ -61,14 +60,14 @@ class Finished(State[dict[str, Any]]):
 
 def run_plan(
     plan: PlanSource, library: Library, parameters: Mapping[str, Any], options: RunOptions | None = None
-) -> Finished:
-    """The body of a sync flow."""
+) -> Any:
+    """The body of a sync flow. The flow returns this as it is, and its caller gets `{step id: result}`."""
     return run_sync(arun_plan(plan, library, parameters, options))
 
 
 async def arun_plan(
     plan: PlanSource, library: Library, parameters: Mapping[str, Any], options: RunOptions | None = None
-) -> Finished:
+) -> Any:
     """The body of an async flow."""
     context = FlowRunContext.get()
     if context is None or context.flow_run is None:
@@ -81,7 +80,8 @@ async def arun_plan(
             run.report.errors[""] = str(error)
             # The run's state now belongs to the other worker, and Abort leaves it alone.
             raise Abort(str(error)) from error
-    return Finished(type=StateType.COMPLETED, data=results)
+    # After a retry, Prefect answers a returned state with the error of the attempt before.
+    return results if context.flow_run.run_count > 1 else _Finished(type=StateType.COMPLETED, data=results)
 
 
 class _Run:
@@ -99,9 +99,10 @@ class _Run:
         for finding in await asyncio.to_thread(require_runnable, plan, self.library):
             if finding.severity == "warning":
                 self.log.warning("%s", finding)
+        parameters = parameter_values(plan, given)
         if journal.plan is None:
-            await journal.keep_plan(dumps_json(plan.to_dict()))
-        memory = Memory(plan, self.library, journal, parameter_values(plan, given), journal.clock)
+            await journal.keep_plan(dumps_json(plan.to_dict()), await keep(parameters, Any, self.library.redact))
+        memory = Memory(plan, self.library, journal, parameters, journal.clock)
         drawn = asyncio.create_task(artifacts.publish_plan(plan, self.library)) if journal.attempt == 1 else None
         try:
             while waits := await self._attempt(plan, journal, memory):
@@ -130,8 +131,12 @@ class _Run:
         clock = self.flow_run.expected_start_time or self.flow_run.created
         assert clock is not None
         config = self.library.config
-        origin = {"host": socket.gethostname(), "user": getpass.getuser(), "folder": str(Path.cwd())}
-        origin |= {"config": str(config.file or ""), "principal": self.options.principal or ""}
+        origin = {"folder": str(Path.cwd())}
+        origin |= {
+            "config": str(config.file or ""),
+            "root": str(config.root),
+            "principal": self.options.principal or "",
+        }
         sources = [str(source) if isinstance(source, str | Path) else None for source in self.library.sources]
         return {"clock": clock.astimezone().isoformat(), "dry_run": self.options.dry_run, "sources": sources} | origin
 
@@ -150,7 +155,7 @@ class _Run:
         speculate = options.speculate and not options.dry_run and journal.attempt == 1
         async with Speculator(self.library).scope(options.principal or deployment, enabled=speculate) as scope:
             ahead = Lookahead(scope, plan, memory.bindings.parameters, memory.bindings.clock)
-            caller = Caller(self.library, journal, ahead, remote_for(self.context.task_runner, self.library))
+            caller = Caller(self.library, journal, ahead, Cluster.of(self.context.task_runner, self.library))
             ahead.start()
             await Attempt(plan, caller, memory, self.endings, listener=options.listener, dry_run=options.dry_run).run()
         if speculate:
@@ -159,7 +164,7 @@ class _Run:
         for ending in self.endings.values():
             if isinstance(ending.error, SupersededError):
                 raise ending.error
-        return [wait for ending in self.endings.values() for wait in ending.waits]
+        return [wait for step in plan.steps for wait in self.endings[step.id].waits]
 
     async def _wait(self, journal: Journal, waits: list[questions.Wait]) -> None:
         run = self.flow_run
@@ -168,15 +173,15 @@ class _Run:
         self.log.warning("Waiting for a person: %s", questions.advice(waits, run))
         if stay and not any(wait.reason == "approval" for wait in waits):
             # Nobody asked for this wait, so the calling program hears of it, and does not hang.
-            await questions.record(journal, run, waits, alive=False)
+            await questions.record(journal, run, waits, self.library.redact, alive=False)
             raise WaitingError(questions.advice(waits, run))
-        state = await questions.pause(journal, run, waits, suspend=suspend, alive=stay)
+        state = await questions.pause(journal, run, waits, self.library.redact, suspend=suspend, alive=stay)
         if not stay:
             raise Pause(state=state)
         after = await questions.until_resumed(journal, run)
         if after is None or not after.is_running():
             raise Abort(f"The run was {after.name if after else 'deleted'} while it waited.")
-        if await journal.records.read(f"attempt-{journal.attempt + 1}") is not None:
+        if await journal.taken_after(journal.attempt):
             raise SupersededError("Another worker has taken over this run.")
         await journal.take_over()
         await questions.apply_answers(journal)

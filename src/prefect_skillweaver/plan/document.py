@@ -158,9 +158,9 @@ _Dumper.add_representer(dict, _Dumper.mapping)
 _Dumper.add_representer(tuple, _Dumper.represent_list)
 
 
-def dumps(data: Any) -> str:
+def dumps(data: Any, width: int = 110) -> str:
     """Plain data as YAML that `loads` reads back unchanged."""
-    return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, width=110)
+    return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, width=width)
 
 
 def dumps_json(data: Any, indent: int | None = None) -> str:

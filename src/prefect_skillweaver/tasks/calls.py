@@ -13,10 +13,10 @@ from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.speculation.lookahead import Lookahead
 from prefect_skillweaver.tasks.journal import Journal, Place, SupersededError
 from prefect_skillweaver.tasks.keeping import keep
+from prefect_skillweaver.tasks.records import Record
+from prefect_skillweaver.tasks.remote import Cluster
 from prefect_skillweaver.tasks.step import Done, StepTasks, TaskSpec
 from prefect_skillweaver.tasks.writes import write_once
-
-Remote = Callable[[Skill, Mapping[str, Any]], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Caller:
     library: Library
     journal: Journal
     ahead: Lookahead
-    remote: Remote | None = None
+    cluster: Cluster | None = None
     tasks: StepTasks = field(default_factory=StepTasks)
 
     async def call(self, request: Request, spec: TaskSpec) -> Done:
@@ -65,8 +65,11 @@ class Caller:
                 raise SkillFailedError(f"{error} Raise the step's timeout, or look at the skill.") from error
             raise OutcomeUnknownError(f"{error} The write may have taken effect.") from error
         if done.state == "Cached" and not skill.policy.read_only:
-            await self.journal.settle(place, done=True, result=await keep(done.value, skill.output_type))
+            await self.journal.settle(place, done=True, result=await self._keep(skill, done.value))
         return done
+
+    async def _keep(self, skill: Skill, value: Any) -> Record:
+        return await keep(value, skill.output_type, self.library.redact)
 
     def may_send(self, request: Request) -> bool:
         policy = request.skill.policy
@@ -79,14 +82,18 @@ class Caller:
             raise NotSentError(f"The arguments do not fit {skill.id}: {fault}. Correct the step's arguments.")
         call = partial(self._send, request, seconds)
         if not skill.policy.read_only:
-            call = partial(write_once, self.journal, place, skill, request.digest, call)
+            call = partial(write_once, self.journal, place, skill, request.digest, call, partial(self._keep, skill))
         outcome = await self.ahead.confirm(place.step, skill, request.arguments, call)
         return Done(outcome.value, "Committed", "It was started early.") if outcome.committed else Done(outcome.value)
 
     async def _send(
         self, request: Request, seconds: float | None, claim: Callable[[], Awaitable[None]] | None = None
     ) -> Any:
-        via = partial(self.remote, request.skill) if self.remote else None
+        via = None
+        # An MCP server is a process of its own already, and a copy on each worker would split its state.
+        if self.cluster and request.skill.kind == "python":
+            await self.cluster.connect()
+            via = partial(self.cluster.call, request.skill)
 
         async def on_send() -> None:
             if claim:

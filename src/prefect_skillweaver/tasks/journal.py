@@ -3,7 +3,7 @@
 Every record is created once and never changed.
 
     header                    the format's version and the run's clock; it is also the first attempt
-    plan                      the plan that the run follows
+    plan                      the plan that the run follows, and its parameters
     attempt-N                 taken by whoever goes on with the run
     claim-CALL-N              made before the Nth try at a write is sent
     outcome-CALL-N            made after it, or by a person
@@ -12,10 +12,10 @@ Every record is created once and never changed.
     question-ATTEMPT          what an attempt ended up waiting for
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Self
+from uuid import UUID
 
 from prefect_skillweaver.errors import InputError, RunError
 from prefect_skillweaver.tasks.records import Record, Records, digest
@@ -36,6 +36,11 @@ class Place:
 
     def __str__(self) -> str:
         return self.step if self.item is None else f"{self.step}[{self.item}]"
+
+    @property
+    def typed(self) -> str:
+        """As a person names it on the command line."""
+        return self.step if self.item is None else f"{self.step}:{self.item}"
 
 
 @dataclass(frozen=True)
@@ -108,10 +113,18 @@ class Journal:
     def last_attempt(self) -> int:
         return max((int(key.removeprefix("attempt-")) for key in self.known if key.startswith("attempt-")), default=1)
 
-    async def take_over(self) -> None:
+    @property
+    def taken_in(self) -> str | None:
+        """The id of the state in which `resume` last found the run."""
+        return self.known.get(f"attempt-{self.last_attempt}", {}).get("state")
+
+    async def taken_after(self, attempt: int) -> bool:
+        return await self.records.read(f"attempt-{attempt + 1}") is not None
+
+    async def take_over(self, state: UUID | None = None) -> None:
         """Claim the next attempt, then read what the earlier ones did. They start no write after this."""
         attempt = self.last_attempt + 1
-        if not await self._create(f"attempt-{attempt}", {}):
+        if not await self._create(f"attempt-{attempt}", {"state": str(state) if state else None}):
             raise SupersededError("Another worker has just taken over this run. Let it finish.")
         self.attempt = attempt
         await self.refresh()
@@ -124,13 +137,22 @@ class Journal:
         """The plan file's text."""
         return self.known.get("plan", {}).get("plan")
 
-    async def keep_plan(self, plan: str) -> None:
-        if not await self._create("plan", {"plan": plan}):
+    @property
+    def parameters(self) -> Record:
+        return dict(self.known["plan"]["parameters"])
+
+    async def keep_plan(self, plan: str, parameters: Record) -> None:
+        if not await self._create("plan", {"plan": plan, "parameters": parameters}):
             raise SupersededError("Another worker has planned this run. Let it finish.")
 
-    def places(self, step: str) -> Iterator[Place]:
-        """The places of a step that have a record."""
-        return iter(self._tries.get(step, ()))
+    def places(self, step: str | None = None) -> list[Place]:
+        """The places that have a record: of one step, or of all."""
+        return [place for name in (self._tries if step is None else [step]) for place in self._tries.get(name, ())]
+
+    def item_count(self, step: str) -> int:
+        """How many calls the step had when its writes were claimed."""
+        digests = (self.entry(place).arguments for place in self.places(step))
+        return max((int(text.rpartition("/")[2]) for text in digests if text), default=len(self.places(step)))
 
     def entry(self, place: Place) -> Entry:
         tries = self._tries.get(place.step, {}).get(place, 0)
@@ -142,7 +164,7 @@ class Journal:
 
     async def claim(self, place: Place, arguments: str) -> bool:
         """Take the right to send a write. False means that someone else has it, and `entry` says so."""
-        if await self.records.read(f"attempt-{self.attempt + 1}") is not None:
+        if await self.taken_after(self.attempt):
             raise SupersededError("Another worker has taken over this run, so this one sends no more writes.")
         key = _key("claim", place, self.entry(place).tries + 1)
         record = {"step": place.step, "item": place.item, "attempt": self.attempt, "arguments": arguments}
@@ -176,6 +198,11 @@ class Journal:
         """By the attempt that asked."""
         asked = (key for key in self.known if key.startswith("question-"))
         return {int(key.removeprefix("question-")): self.known[key] for key in asked}
+
+    @property
+    def question(self) -> Record:
+        """What the last attempt ended by asking; empty if it asked nothing."""
+        return self.known.get(f"question-{self.last_attempt}", {})
 
     async def ask(self, question: Record) -> None:
         await self._create(f"question-{self.attempt}", question)

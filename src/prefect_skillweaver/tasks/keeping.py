@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
@@ -21,11 +22,12 @@ class NotKeptError(LookupError):
     """A result was not stored, or is in storage that this machine cannot reach."""
 
 
-async def keep(value: Any, hint: Any = Any) -> Record:
+async def keep(value: Any, hint: Any, redact: Callable[[str], str]) -> Record:
     """A record from which `restore` gives the value back. It never raises: a finished write must be recorded."""
     with suppress(Exception):
         text = json.dumps(to_json(value), allow_nan=False)
-        if len(text) <= INLINE_LIMIT:
+        # Whoever can see the run can read what is on the server.
+        if len(text) <= INLINE_LIMIT and redact(text) == text:
             if (data := json.loads(text)) == value:
                 return {"json": data}
             if TypeAdapter(hint).validate_json(text) == value:

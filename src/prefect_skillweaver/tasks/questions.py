@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -54,13 +54,15 @@ def advice(waits: Sequence[Wait], run: FlowRun) -> str:
     return f"{shorten('; '.join(causes), 600)}. Decide with: skillweaver resume {run.id} {' '.join(flags)}"
 
 
-async def record(journal: Journal, run: FlowRun, waits: Sequence[Wait], *, alive: bool, **more: Any) -> list[Record]:
+async def record(
+    journal: Journal, run: FlowRun, waits: Sequence[Wait], redact: Callable[[str], str], *, alive: bool, **more: Any
+) -> list[Record]:
     """Put what is waited for in the journal. `alive` says that this process stays to go on with the run."""
     calls: list[Record] = []
     room = SHOWN_IN_ALL
     for wait in waits:
         place = wait.request.place
-        arguments = to_display(dict(wait.request.arguments))
+        arguments = _redacted(to_display(dict(wait.request.arguments)), redact)
         if len(shown := json.dumps(arguments, ensure_ascii=False)) > (limit := max(min(room, SHOWN_A_CALL), 200)):
             arguments = {"$preview": shorten(shown, limit)}
         room -= min(len(shown), limit)
@@ -74,6 +76,14 @@ async def record(journal: Journal, run: FlowRun, waits: Sequence[Wait], *, alive
     return calls
 
 
+def _redacted(data: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(data, dict):
+        return {key: _redacted(item, redact) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_redacted(item, redact) for item in data]
+    return redact(data) if isinstance(data, str) else data
+
+
 def _field(place: Place, reason: Reason) -> str:
     plain = re.fullmatch(r"[a-z]\w*", place.step, re.ASCII) and not isinstance(place.item, str)
     name = place.step if plain else digest(place.step, place.item)
@@ -82,13 +92,15 @@ def _field(place: Place, reason: Reason) -> str:
     return f"outcome_{name}" if place.item is None or not plain else f"item_{place.item}_of_{name}"
 
 
-async def pause(journal: Journal, run: FlowRun, waits: Sequence[Wait], *, suspend: bool, alive: bool) -> State[Any]:
+async def pause(
+    journal: Journal, run: FlowRun, waits: Sequence[Wait], redact: Callable[[str], str], *, suspend: bool, alive: bool
+) -> State[Any]:
     """Pause the run with a form, and no deadline. A suspended run gives its worker back."""
     kind = Suspended if suspend else Paused
     state: State[Any] = kind(pause_key=f"skillweaver-{journal.attempt}", message=advice(waits, run))
     keys: Any = keyset_from_paused_state(state)
     state.state_details.run_input_keyset = keys
-    calls = await record(journal, run, waits, alive=alive, answer=keys["response"])
+    calls = await record(journal, run, waits, redact, alive=alive, answer=keys["response"])
     state = await propose_state(journal.records.client, state, flow_run_id=run.id)
     if not state.is_paused():
         raise RunError(f"The run cannot wait for a person, as it is {state.name}. {advice(waits, run)}")

@@ -9,7 +9,7 @@ from typing import Any
 from prefect_skillweaver.errors import NotSentError, OutcomeUnknownError, SkillFailedError
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.tasks.journal import Journal, Place
-from prefect_skillweaver.tasks.keeping import keep
+from prefect_skillweaver.tasks.records import Record
 from prefect_skillweaver.values import NoJsonFormError, canonical
 
 Send = Callable[[Callable[[], Awaitable[None]]], Awaitable[Any]]
@@ -35,7 +35,9 @@ def _in_order(value: Any) -> Any:
     return sorted(map(canonical, value)) if isinstance(value, set | frozenset) else value
 
 
-async def write_once(journal: Journal, place: Place, skill: Skill, arguments: str, send: Send) -> Any:
+async def write_once(
+    journal: Journal, place: Place, skill: Skill, arguments: str, send: Send, keep: Callable[[Any], Awaitable[Record]]
+) -> Any:
     """Send the write at a place. If it is cancelled or gets no answer, its claim stands alone: outcome unknown."""
     claimed = False
 
@@ -58,7 +60,7 @@ async def write_once(journal: Journal, place: Place, skill: Skill, arguments: st
         raise
 
     async def record() -> None:
-        await journal.settle(place, done=True, result=await keep(value, skill.output_type))
+        await journal.settle(place, done=True, result=await keep(value))
 
     await _despite_cancellation(record())
     return value

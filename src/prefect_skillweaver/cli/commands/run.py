@@ -64,13 +64,7 @@ def run(
             report = execute(
                 plan, library, values, speculate=speculate, dry_run=dry_run, principal=principal, listener=listener
             )
-        if server.temporary:
-            report.url = None  # It would lead to a server that is about to stop.
-        if options.json:
-            output.emit(report.to_dict())
-        else:
-            run_view.show_report(report, plan, speculated=speculate, temporary=server.temporary)
-    return report.exit_status
+        return run_view.conclude(report, plan, server, as_json=options.json, speculated=speculate)
 
 
 def _review(
