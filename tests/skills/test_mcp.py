@@ -83,7 +83,7 @@ def test_all_pages_are_read_and_a_repeated_cursor_stops(connect, server):
 def test_a_bad_schema_costs_only_its_tool(connect, server):
     library = connect({"s": server("schemas")})
     assert list(library.skills) == ["s/local", "s/recursive", "s/loose", "s/leaky"]
-    remote, malformed = library.problems
+    malformed, remote = library.problems
     assert "never fetched" in remote.message
     assert "malformed is skipped" in malformed.message
 

@@ -1,7 +1,7 @@
 import pytest
 
 from prefect_skillweaver import Library
-from prefect_skillweaver.skills.mcp.settings import launch_of, read_entries
+from prefect_skillweaver.skills.mcp.settings import launch_of, read_entries, workspace_of
 
 
 def test_an_editors_file_is_read_unchanged(write, tmp_path, monkeypatch):
@@ -18,7 +18,7 @@ def test_an_editors_file_is_read_unchanged(write, tmp_path, monkeypatch):
           }},
         }""",
     )
-    launch = launch_of("s", read_entries(path)["s"], path)
+    launch = launch_of("s", read_entries(path)["s"], workspace_of(path))
     assert launch.args == (f"{tmp_path}/a", "80", "5", "$5")
     assert launch.env == {"A": "abcdefgh", "B": "Bearer abcdefgh", "C": "true", "REGION": "eu"}
     assert launch.cwd == tmp_path
@@ -30,8 +30,10 @@ def test_an_editors_file_is_read_unchanged(write, tmp_path, monkeypatch):
     ("content", "cause"),
     [
         ('{"servers": {"s": {"command": "x", "env": {"T": "${UNSET_TOKEN}"}}}}', "needs UNSET_TOKEN"),
-        ('{"servers": {"s": {"args": []}}}', "command: Field required"),
+        ('{"servers": {"s": {"args": []}}}', 'a "command" or a "url"'),
         ('{"servers": {"s": {"command": "x", "disabled": true}}}', "switched off"),
+        ('{"servers": {"s": {"url": "localhost:80/mcp"}}}', "malformed URL"),
+        ('{"servers": {"s": {"url": "http://127.0.0.1/", "headers": {"Key": "a\\nb"}}}}', "line break"),
         ('{"servers": {"s": 3}}', "malformed"),
         ('{"servers": {"s": {}, "s": {}}}', "Duplicate"),
         ('{"servers":\n oops', "line 2"),

@@ -22,6 +22,8 @@ SCHEMAS = {
 }
 if "schemas" in QUIRKS:
     TOOLS = [{"name": name, "inputSchema": schema} for name, schema in SCHEMAS.items()]
+if Path("tools.json").exists():
+    TOOLS = json.loads(Path("tools.json").read_text())
 
 printing = threading.Lock()
 pids = [os.getpid()]

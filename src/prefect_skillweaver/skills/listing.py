@@ -40,10 +40,10 @@ def contest(skill_id: str) -> str:
     return f"Two skills have the id {skill_id}, so neither is used. Rename one of them, or its file or server."
 
 
-def load(source: Source, config: Config) -> Listing:
+def load(source: Source, config: Config, *, live: bool) -> Listing:
     listing = Listing()
     try:
-        for entry in source.load():
+        for entry in source.load_live() if live else source.load():
             if isinstance(entry, Skill):
                 listing.add(with_policy(entry, config), source.label)
             else:
@@ -67,7 +67,7 @@ def join(parts: Iterable[tuple[Source, Listing]]) -> Listing:
 
 def by_bare_name(name: str, listing: Listing) -> Skill:
     """The one skill with this name."""
-    matches = [skill.id for skill in listing.skills.values() if skill.name == name]
+    matches = [skill.id for skill in listing.skills.values() if name in (skill.name, skill.id.rpartition("/")[2])]
     contested = [skill_id for skill_id in sorted(listing.contested) if skill_id.endswith(f"/{name}")]
     if contested:
         raise UnknownSkillError(contest(contested[0]))

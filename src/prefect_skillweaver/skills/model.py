@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from prefect_skillweaver.config.skills import Policy
@@ -25,6 +26,10 @@ class Skill:
     tags: tuple[str, ...] = ()
     body: str = ""
     """The instructions of a SKILL.md file."""
+    allowed_tools: tuple[str, ...] = ()
+    """What a SKILL.md file lists under `allowed-tools`, as written."""
+    folder: Path | None = None
+    """Where a SKILL.md file lies, with the files that it refers to."""
     hints: Mapping[str, Any] = field(default_factory=dict)
     """An MCP tool's annotations. They are claims, and `policy` holds what is believed."""
     policy: Policy = field(default_factory=Policy)

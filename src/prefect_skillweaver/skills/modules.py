@@ -7,6 +7,7 @@ sees, and pickle under a name that holds on any machine. Only if that name is ta
 import hashlib
 import importlib
 import importlib.util
+import pkgutil
 import sys
 import threading
 import traceback
@@ -47,6 +48,29 @@ def import_name(name: str, root: Path) -> ModuleType:
     root = root.resolve()
     with _lock, _explaining(name, root), _importing_from(root):
         return importlib.import_module(name)
+
+
+def is_offered(name: str) -> bool:
+    """Whether a module that is merely found, in a folder or package, may be imported for its skills."""
+    tooling = ("test", "tests", "conftest", "setup", "noxfile", "manage", "migrations", "alembic")
+    return not (name.startswith(("_", ".", "test_")) or name.endswith("_test") or name in tooling)
+
+
+def submodules(package: ModuleType) -> Iterator[ModuleType | LibraryError]:
+    """The public modules below a package, or why each cannot be imported."""
+    for found in pkgutil.iter_modules(getattr(package, "__path__", ())):
+        if not is_offered(found.name):
+            continue
+        name = f"{package.__name__}.{found.name}"
+        folder = Path(next(iter(package.__path__))).parents[package.__name__.count(".")]
+        try:
+            with _lock, _explaining(name, folder), _importing_from(folder):
+                module = importlib.import_module(name)
+        except LibraryError as fault:
+            yield fault
+        else:
+            yield module
+            yield from submodules(module)
 
 
 def _execute(path: Path) -> ModuleType:

@@ -10,9 +10,11 @@ from pathlib import Path
 from types import GenericAlias, ModuleType
 from typing import Any
 
+from prefect_skillweaver.errors import LibraryError
 from prefect_skillweaver.skills.decorator import Declaration, declaration_of
 from prefect_skillweaver.skills.hints import resolve, schemas_of
 from prefect_skillweaver.skills.model import Problem, Schema, Skill
+from prefect_skillweaver.skills.modules import submodules
 from prefect_skillweaver.skills.source import Source
 from prefect_skillweaver.values import NoJsonFormError, to_json
 
@@ -27,7 +29,7 @@ _STREAMS = (
 
 
 class PythonModule(Source):
-    """The public functions and tasks that a module defines."""
+    """The public functions and tasks that a module defines, or a package and the modules below it."""
 
     def __init__(self, label: str, prefix: str, importer: Callable[[], ModuleType]) -> None:
         super().__init__(label, prefix)
@@ -35,17 +37,25 @@ class PythonModule(Source):
         self._importer = importer
 
     def load(self) -> Iterator[Skill | Problem]:
-        module = self._importer()
-        exported = getattr(module, "__all__", None)
-        found: dict[int, tuple[str, Any]] = {}
-        for name, member in list(vars(module).items()):
-            public = not name.startswith("_") if exported is None else name in exported
-            if public and _is_skill_of(member, module):
-                found.setdefault(id(member), (name, member))  # A second name for it is no second skill.
-        for name, member in found.values():
-            yield _skill_or_problem(member, self._name, name, self.label)
-        if not found:
+        top = self._importer()
+        seen: set[int] = set()  # A second name for a function is no second skill.
+        # A package that has `__all__` has said what it offers.
+        for module in [top, *(() if hasattr(top, "__all__") else submodules(top))]:
+            if isinstance(module, LibraryError):
+                yield Problem(self.label, str(module))
+                continue
+            source = self._name + module.__name__.removeprefix(top.__name__)
+            exported = getattr(module, "__all__", None)
+            for name, member in list(vars(module).items()):
+                public = not name.startswith("_") if exported is None else name in exported
+                if public and id(member) not in seen and _is_skill_of(member, module):
+                    seen.add(id(member))
+                    yield _skill_or_problem(member, source, name, self.label)
+        if not seen:
             yield Problem(self.label, "It defines no public function or Prefect task. Add one, or remove the source.")
+
+    def may_hold(self, skill_id: str) -> bool:
+        return "/" in skill_id and skill_id.startswith((f"{self._name}/", f"{self._name}."))
 
 
 class PythonFunction(Source):

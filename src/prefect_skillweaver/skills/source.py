@@ -20,6 +20,10 @@ class Source(ABC):
     def load(self) -> Iterable[Skill | Problem]:
         """Its skills, and a problem for each part left out. Raises LibraryError if nothing can be had."""
 
+    def load_live(self) -> Iterable[Skill | Problem]:
+        """The same, but never from what was saved of an earlier listing."""
+        return self.load()
+
     def may_hold(self, skill_id: str) -> bool:
         return self.prefix is None or skill_id.startswith(f"{self.prefix}/")
 

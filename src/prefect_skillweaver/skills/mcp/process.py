@@ -5,11 +5,12 @@ import shutil
 import signal
 import sys
 import sysconfig
+import tempfile
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 import psutil
 from mcp.client.stdio import StdioServerParameters, stdio_client
@@ -22,9 +23,12 @@ _TAIL_LINES = 8
 
 
 class ServerProcess:
-    def __init__(self, launch: Launch, stderr: TextIO) -> None:
+    advice = "Check that its command, run by hand, starts an MCP server over stdio"
+
+    def __init__(self, launch: Launch) -> None:
         self._launch = launch
-        self._stderr = stderr
+        self._stderr = tempfile.NamedTemporaryFile("a", prefix="mcp-stderr-")  # noqa: SIM115
+        self._last_words = ""
         self._process: psutil.Process | None = None
 
     @asynccontextmanager
@@ -35,7 +39,7 @@ class ServerProcess:
             command=_locate(launch), args=list(launch.args), env={**launch.env, _MARK: mark}, cwd=launch.cwd
         )
         try:
-            async with stdio_client(parameters, self._stderr) as streams:
+            async with stdio_client(parameters, cast(TextIO, self._stderr)) as streams:
                 self._process = _child_marked(mark)
                 yield streams
         finally:
@@ -53,11 +57,18 @@ class ServerProcess:
 
     def last_words(self) -> str:
         """The end of its standard error, as lines to follow a message."""
+        if self._stderr.closed:
+            return self._last_words
         with Path(self._stderr.name).open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
             text = self._launch.redact(file.read().decode(errors="replace"))
         lines = [f"\n  {line[:300]}" for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
         return "\nIts last output:" + "".join(lines) if lines else ""
+
+    def close(self) -> None:
+        self._last_words = self.last_words()
+        with suppress(OSError):
+            self._stderr.close()
 
 
 def _locate(launch: Launch) -> str:
