@@ -29,10 +29,10 @@ def assemble(reading: Reading, calls: Sequence[Call], *, unsure: bool) -> Plan:
                 # A value that is said once is one parameter. So is a missing one that several tools of a source need.
                 key = (slot.name, option.span, repr(option.value)) if option else _missing_key(call, slot, len(ids))
                 if key not in shared:
-                    shared[key] = _fresh(slot.name, parameters)
+                    shared[key] = fresh_name(slot.name, parameters)
                     parameters[shared[key]] = _schema(slot) | ({"default": option.value} if option else {})
                 arguments[slot.name] = {"$param": shared[key]}
-        ids.append(_fresh(call.skill.name, ids))
+        ids.append(fresh_name(call.skill.name, ids))
         said = " ".join(reading.text(call.clause.span).split()).rstrip(",.;")
         why = f'Supplies what "{said}" works on' if call.implied else f'Serves "{said}"'
         after = tuple(ids[step] for step in waits)
@@ -78,7 +78,7 @@ def _schema(slot: Slot) -> dict[str, Any]:
     return schema | ({"description": slot.description.split("\n")[0][:200]} if slot.description else {})
 
 
-def _fresh(wanted: str, taken: Collection[str]) -> str:
+def fresh_name(wanted: str, taken: Collection[str]) -> str:
     """An identifier like `wanted` that is not taken."""
     base = re.sub(r"\W+", "_", wanted, flags=re.ASCII).strip("_")[:60] or "value"
     base = base if base.isidentifier() and not keyword.iskeyword(base) else f"the_{base}"
