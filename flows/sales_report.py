@@ -1,4 +1,4 @@
-# Written by `skillweaver generate`, which will not overwrite your edits. (5d848c8ba9)
+# Written by `skillweaver generate`, which will not overwrite your edits. (f5f864287d)
 """A Prefect flow that follows a saved plan."""
 
 from pathlib import Path
@@ -17,7 +17,8 @@ parameters:
     type: string
     default: region
     description: A column such as region or product.
-  path: {type: string, default: report.html, description: Where to write the report.}
+  path: {type: string, default: report.html, description: Where to write the
+      report.}
 steps:
   - id: sales
     skill: tools/load_csv

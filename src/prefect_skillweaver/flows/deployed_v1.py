@@ -71,6 +71,6 @@ class Project:
 def _run(
     plan: PlanSource, library: Library, parameters: Mapping[str, Any], speculate: bool, principal: str | None
 ) -> dict[str, Any]:
-    state = run_plan(plan, library, parameters, RunOptions(speculate=speculate, principal=principal))
-    # Prefect unwraps the state, so whoever calls the flow gets `{step id: result}`.
-    return cast(dict[str, Any], state)
+    options = RunOptions(speculate=speculate, principal=principal)
+    # This may be a final state. Prefect unwraps it, so whoever calls the flow gets `{step id: result}`.
+    return cast(dict[str, Any], run_plan(plan, library, parameters, options))

@@ -3,6 +3,7 @@
 import builtins
 import hashlib
 import re
+import site
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ def _module_name(name: str) -> str:
     if not name.isascii():
         module += f"_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
     # Prefect puts `flows/` first on the import path, where `email.py` would hide the real one.
-    found = PathFinder.find_spec(module, [str(Path.cwd()), *sys.path])
+    found = PathFinder.find_spec(module, [str(Path.cwd()), *site.getsitepackages()])
     taken = (found and found.origin) or module in sys.stdlib_module_names | GLOBALS or hasattr(builtins, module)
     return f"{module}_flow" if taken or identifier(module, "plan") != module else module
 

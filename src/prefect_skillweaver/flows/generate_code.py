@@ -10,6 +10,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from prefect_skillweaver.flows.signature import Parameter, parameters_of
+from prefect_skillweaver.plan import document
 from prefect_skillweaver.plan.model import Plan
 
 WIDTH = 88
@@ -43,13 +44,14 @@ class FlowFile:
 
     def text(self) -> str:
         function = "\n".join(self._function())
-        typing = "Any, Literal" if any("Literal[" in _type(each.annotation) for each in self.parameters) else "Any"
+        types = (line.partition(" = ")[0] for each in self.parameters for line in _declaration(each)[:1])
+        typing = "Any, Literal" if any("Literal[" in declared for declared in types) else "Any"
         parts = [
             f'"""A Prefect flow that {"follows a saved plan" if self.plan else "routes a request at run time"}."""',
             f"from pathlib import Path\nfrom typing import {typing}",
             "from prefect import flow\nfrom prefect_skillweaver.flows.deployed_v1 import "
             + ("Project, SavedPlan, run_name" if self.plan else "Project, run_name"),
-            *([f"PLAN_YAML = {_block(self.plan.dumps())}\nPLAN = SavedPlan(PLAN_YAML)"] if self.plan else []),
+            *([f"PLAN_YAML = {_block(self.plan)}\nPLAN = SavedPlan(PLAN_YAML)"] if self.plan else []),
             "\n".join(self._project()),
             f"\n{function}\n",
         ]
@@ -111,7 +113,8 @@ def _declaration(parameter: Parameter) -> list[str]:
         return [line]
     if get_origin(parameter.annotation) is Literal and len(choices := get_args(parameter.annotation)) > 1:
         return [f"{name}: Literal[", *_indented(f"{_literal(choice)}," for choice in choices), f"]{default},"]
-    return [line]
+    # The plan's own schema still checks the value.
+    return [f"{name}: {'list[Any]' if get_origin(parameter.annotation) is list else 'Any'}{default},"]
 
 
 def _docstring(parameters: list[Parameter]) -> list[str]:
@@ -143,16 +146,19 @@ def _literal(value: Any) -> str:
     return quote + "".join(_escaped(value, quotes=quote)) + quote
 
 
-def _block(text: str) -> str:
-    """Text as a triple-quoted string, with its long lines continued by a backslash."""
+def _block(plan: Plan) -> str:
+    """YAML in a triple-quoted string. A line that YAML cannot fold is continued by a backslash."""
     lines = ['"""\\']
-    for line in text.removesuffix("\n").split("\n"):
-        pieces = list(_escaped(line, quotes='"""'))
-        while len("".join(pieces[: WIDTH + 1])) > WIDTH:
-            cut = next(count for count in range(WIDTH, 0, -1) if len("".join(pieces[:count])) < WIDTH)
-            lines.append("".join(pieces[:cut]) + "\\")
-            del pieces[:cut]
-        lines.append("".join(pieces))
+    # The dumper folds at the first space past its width.
+    for line in document.dumps(plan.to_dict(), width=WIDTH - 14).removesuffix("\n").split("\n"):
+        lines.append("")
+        room = WIDTH - 1
+        for piece in _escaped(line, quotes='"""'):
+            # Linters count a wide letter as two columns.
+            width = len(piece) + (unicodedata.east_asian_width(piece[0]) in "WF")
+            if width > room:
+                lines[-1:], room = [f"{lines[-1]}\\", ""], WIDTH - 1
+            lines[-1], room = lines[-1] + piece, room - width
     return "\n".join([*lines, '"""'])
 
 

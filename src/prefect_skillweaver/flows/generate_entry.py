@@ -113,8 +113,9 @@ class _File:
                 f"{FILE} says {old!r} where {option} says {value!r}, and that was set by hand. "
                 f"Leave {option} out to keep it, or add --force to replace it."
             )
-        self.text = self.text.replace(f"  # {self._seal(option, old)}", "")
-        self.put(place, value, self._seal(option, value))
+        seal = self._seal(option, value)
+        self.put(place, value, seal)
+        self.text = re.sub(rf"  # from {option} \(\w+\)(?=.*{re.escape(seal)})", "", self.text)
 
     def _seal(self, option: str, value: Any) -> str:
         return f"from {option} ({hashlib.sha256(f'{self.entrypoint} {value}'.encode()).hexdigest()[:6]})"

@@ -51,6 +51,9 @@ def generate(
                 if finding.severity == "warning":
                     output.warn(str(finding))
             plan = for_deployment(plan, library, pairs(parameters, "-p NAME=VALUE"))
+        else:
+            with activity("Loading the skills"):
+                library.require_skills()
     config = options.config or (Path(CONFIG_NAME) if library.config.file else None)
     flow = describe(name or (plan.name if plan else "on-request"), plan, config, options.skills or ())
     generated = write(flow, library.config.home, pool=pool, cron=cron, force=force)
