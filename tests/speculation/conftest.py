@@ -15,32 +15,11 @@ from prefect_skillweaver.plan.model import Plan
 from prefect_skillweaver.plan.references import Bindings, resolve
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.skills.model import Skill
+from prefect_skillweaver.speculation.clock import simulate
 from prefect_skillweaver.speculation.lookahead import Lookahead
 from prefect_skillweaver.speculation.speculator import Speculator
 
 CLOCK = datetime(2030, 1, 1, tzinfo=UTC)
-
-
-class SimulatedLoop(asyncio.SelectorEventLoop):
-    """Jumps to the next timer, so that seconds are exact and cost nothing."""
-
-    def __init__(self):
-        super().__init__()
-        self.now = 0.0
-        self._selector.select = self._jump
-
-    def time(self):
-        return self.now
-
-    def _jump(self, timeout):
-        assert timeout is not None, "every task waits, and no timer is set"
-        self.now += timeout
-        return []
-
-    def run_in_executor(self, executor, function, *arguments):
-        future = self.create_future()
-        future.set_result(function(*arguments))
-        return future
 
 
 @dataclass
@@ -105,8 +84,7 @@ class World:
 
     def simulate(self, coroutine):
         self.calls = []
-        with asyncio.Runner(loop_factory=SimulatedLoop) as runner:
-            return runner.run(coroutine)
+        return simulate(coroutine)
 
     def run(self, *steps, **options):
         return self.simulate(self.execute(*steps, **options))

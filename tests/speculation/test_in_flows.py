@@ -3,7 +3,8 @@
 from prefect_skillweaver import Library, Plan, compile_flow, skill
 
 
-def test_a_second_run_starts_its_reads_early_and_never_its_write(prefect_api):
+def test_a_second_run_starts_its_reads_early_and_never_its_write(prefect_api, monkeypatch):
+    monkeypatch.setenv("SKILLWEAVER_SPECULATION__MIN_SECONDS", "0")
     events, first = [], [1]
 
     @skill(read_only=True, max_age=300)

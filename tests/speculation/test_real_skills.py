@@ -11,6 +11,11 @@ from prefect_skillweaver import Library, Speculator, skill
 from prefect_skillweaver.speculation import freshness
 
 
+@pytest.fixture(autouse=True)
+def even_instant_skills_start_early(monkeypatch):
+    monkeypatch.setenv("SKILLWEAVER_SPECULATION__MIN_SECONDS", "0")
+
+
 class Customer(BaseModel):
     id: int
     _region: str = PrivateAttr("eu")

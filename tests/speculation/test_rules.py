@@ -32,7 +32,7 @@ def confirm_after_predicting(world, predicted, *confirmed, since=lambda: 0):
     async def scenario():
         library, skill = world.library(), world.skills["b"]
         async with Speculator(library).scope() as scope:
-            scope.launcher.expect(None, [Prediction(Call.of(skill, predicted), 1, "test")])
+            scope.launcher.suggest(None, [Prediction(Call.of(skill, predicted), 1, "test")])
             scope.launcher.advance()
             await asyncio.sleep(1)
             calls = [(one, lambda one=one: library.call(skill, one)) for one in confirmed]

@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
+from prefect_skillweaver.skills.model import Skill
+
 
 class Fate(StrEnum):
     """What became of an early call."""
@@ -16,6 +18,35 @@ class Fate(StrEnum):
     OVERWRITTEN = "a write may have changed its result"
     REJECTED = "the skill's validator did not agree"
     GAVE_WAY = "it gave way to a confirmed call"
+    OVERTOOK = "a wait or an approval came after it"
+
+
+class Restraint(StrEnum):
+    """Why a skill did not start early."""
+
+    UNLIKELY = "its calls were not predicted with enough confidence"
+    FAST = "it answers too fast to gain anything"
+    SLOW = "it takes longer than its max_age"
+    MISSING = "its early calls kept missing"
+    BUDGET = "the budget was spent"
+    REQUIRES = "what it requires had not succeeded"
+    WRITE = "a write was in progress"
+    BUSY = "it had no slot to spare (an MCP server needs a concurrency above 1)"
+    SCHEMA = "its predicted arguments did not fit its schema"
+    ARGUMENTS = "its arguments are not plain values of the declared types"
+
+
+NOTHING_PREDICTED = "no call was predicted. Predictions come from earlier runs, and never reach past a write or a wait"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of a confirmed call."""
+
+    value: Any
+    committed: bool = False
+    """Whether an early call gave it."""
+    seconds_saved: float = 0
 
 
 @dataclass(frozen=True)
@@ -74,6 +105,15 @@ class Account:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.finish = Finish()
+        self._restraints: dict[str, Restraint] = {}
+
+    def restrain(self, restraint: Restraint, skill: Skill) -> None:
+        self._restraints[skill.id] = restraint
+
+    def why_idle(self) -> str:
+        """Why nothing started early."""
+        reasons = [f"{skill}: {restraint}" for skill, restraint in self._restraints.items()]
+        return "; ".join(reasons[:10]) or NOTHING_PREDICTED
 
     def report(self) -> Report:
         entries = tuple(sorted(self.entries, key=lambda entry: entry.started))

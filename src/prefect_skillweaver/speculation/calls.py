@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from prefect_skillweaver.skills.model import Skill
-from prefect_skillweaver.values import canonical
+from prefect_skillweaver.values import canonical, to_json
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,13 @@ class Call:
 def with_defaults(skill: Skill, arguments: Mapping[str, Any]) -> dict[str, Any]:
     defaults = {name: schema["default"] for name, schema in skill.parameters.items() if "default" in schema}
     return defaults | dict(arguments)
+
+
+def without_defaults(skill: Skill, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The JSON form of the arguments that differ from their defaults. Raises NoJsonFormError."""
+    defaults = with_defaults(skill, {})
+    plain = to_json(dict(arguments))
+    return {name: value for name, value in plain.items() if not identical(value, defaults.get(name, ...))}
 
 
 def digest(*parts: str) -> str:

@@ -14,7 +14,7 @@ from prefect_skillweaver.plan.references import Bindings
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.speculation.calls import Call, digest, identical
 from prefect_skillweaver.speculation.outline import Field, Outline
-from prefect_skillweaver.speculation.predictors import FIRST_REPEAT, Guess, Known, by_rule
+from prefect_skillweaver.speculation.predictors import FIRST_REPEAT, Guess, Known, Place, by_rule
 from prefect_skillweaver.speculation.privacy import MASK, names_a_secret
 from prefect_skillweaver.speculation.speculator import Scope
 from prefect_skillweaver.values import to_json
@@ -57,7 +57,7 @@ class Forecaster:
         self._scope = scope
         self._run = run
         self._outlines = {step.id: Outline(step, skill) for step, skill in early}
-        self._places = {step.id: digest(plan_name, step.id, skill.id) for step, skill in early}
+        self._places = {step.id: Place(plan_name, step.id, skill.id) for step, skill in early}
         self._lists = {step.id for step, _ in early if step.for_each is not None}
         self._needed: defaultdict[str, set[Field]] = defaultdict(set)
         self._secret: set[Field] = set()
@@ -81,14 +81,17 @@ class Forecaster:
             if not field.truth_only and (field in self._secret or from_a_login):
                 continue
             if real := self._guess(field, {}):
-                self._scope.earlier_runs.learn(self._places[step.id], forecast.key, field.name, real.value)
+                place = self._places[step.id]
+                self._scope.earlier_runs.learn(
+                    place, forecast.key, field.name, real.value, self._inputs(place, forecast)
+                )
 
-    def forecast(self, step: Step, skill: Skill, ahead: Ahead) -> Forecast:
+    def forecast(self, step: Step, skill: Skill, ahead: Ahead, draft: bool) -> Forecast:
         outline = self._outlines[step.id]
         # Upstream steps often rest on the same guess, so their chances are not multiplied.
         reached = min((forecast.chance_to_run if forecast else 0 for forecast in ahead.values()), default=1)
         chance_to_run = reached * self._chance_of_condition(outline, ahead)
-        if not ahead and step.id not in self._needed:
+        if not (ahead or draft or step.id in self._needed):
             return Forecast(chance_to_run)  # too late to start early, and nothing is predicted from it
         guesses = [self._guess(field, ahead) for field in outline.fields]
         known = [guess for guess in guesses if guess]
@@ -142,12 +145,18 @@ class Forecaster:
             self._early[field, forecast.key] = _read(field, values if field.step in self._lists else values[0])
         if (field, forecast.key) in self._early:
             return self._early[field, forecast.key]
-        guess = self._scope.earlier_runs.guess(self._places[field.step], forecast.key, field.name)
+        place = self._places[field.step]
+        guess = self._scope.earlier_runs.guess(place, forecast.key, field.name, self._inputs(place, forecast))
         return guess if guess and guess.probability > 0 else None
+
+    def _inputs(self, place: Place, forecast: Forecast) -> Any:
+        """What a step may pick its result from: its arguments, and the real results that they came from."""
+        sources = {field.step: self._results.get(field.step) for field in self._outlines[place.step].fields}
+        return [[dict(call.arguments) for call in (forecast.calls or ())[:1]], sources]
 
     def _landed(self, step_id: str, calls: Sequence[Call]) -> list[Any]:
         """The results in quarantine of a step's calls, if every one has its result."""
-        held = self._scope.launcher.quarantine.of(step_id)
+        held = self._scope.launcher.quarantine.open_to(step_id, since=0)
         landed = {launch.prediction.call.key: launch.value for launch in held if launch.seconds is not None}
         return [landed[call.key] for call in calls] if all(call.key in landed for call in calls) else []
 

@@ -1,13 +1,19 @@
 """Observations from earlier runs, in SQLite. Whatever goes wrong with the file costs speed and nothing else."""
 
+import getpass
 import logging
+import os
 import sqlite3
+import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from prefect_skillweaver.config.speculation import SpeculationConfig
+from prefect_skillweaver.speculation.calls import digest
 
 VERSION = 1
 KEPT_PER_KEY = 8
@@ -28,6 +34,10 @@ COMMIT;
 """
 _LATEST = f"FROM observations WHERE principal = ?1 AND key = ?2 ORDER BY id DESC LIMIT {KEPT_PER_KEY}"
 
+Row = tuple[str, str, float]
+"""A key, a value, and when it was seen."""
+
+_revising = threading.Lock()
 logger = logging.getLogger(__name__)
 
 
@@ -35,14 +45,29 @@ def history_path(home: Path) -> Path:
     return home / "history" / "history.sqlite"
 
 
+def key_of(kind: str, subject: str, *details: str) -> str:
+    """A key. Its kind and its subject, a skill or a place, can be read; the details, which may be data, cannot."""
+    return f"{kind} {digest(subject, *details)} {subject.encode(errors='replace').decode()}"
+
+
+def owner_of(principal: str | None) -> str:
+    """What history calls a principal: by default, the OS user."""
+    if principal is not None:
+        return digest("named", principal)
+    try:
+        return digest("user", getpass.getuser())
+    except (OSError, KeyError):  # a container's user often has no name
+        return digest("user", str(os.getuid()))
+
+
 class History:
     """One principal's latest observations under each key. New ones stay in memory until `save`."""
 
     def __init__(self, path: Path, principal: str, config: SpeculationConfig) -> None:
         self._path = path
-        self._principal = principal
+        self.principal = principal
         self._config = config
-        self._oldest = time.time() - config.history_days * _DAY
+        self.oldest = time.time() - config.history_days * _DAY
         self._usable = config.history_days > 0
         self._connection: sqlite3.Connection | None = None
         self._stored: dict[str, list[str]] = {}
@@ -58,54 +83,83 @@ class History:
         self._added[key].append(value)
         del self._added[key][:-KEPT_PER_KEY]
 
+    def revise(self, key: str, revised: Callable[[str | None], str]) -> None:
+        """Replace a key's one value at once. It is read afresh, so that runs which end together build on each other."""
+        with _revising:
+            value = revised(next(iter(self._read(key)), None))
+            self._write([(key, value, time.time())], replace=True)
+
     def save(self) -> None:
         """Store the new observations in one transaction, and close the file."""
-        try:
-            if self._added and self._usable:
-                self._write()
-        except (sqlite3.Error, OSError) as error:
-            self._recover(error)
-        finally:
-            self._added.clear()
-            self._close()
+        now = time.time()
+        self._write([(key, value, now) for key, values in self._added.items() for value in values])
+        self._added.clear()
+        self._close()
+
+    def export(self) -> list[Row]:
+        """The principal's stored observations, oldest first."""
+        rows = self._query("SELECT key, value, seen FROM observations WHERE principal = ?1 ORDER BY id")
+        self._close()
+        return [row for row in rows if row[2] >= self.oldest]
+
+    def restore(self, rows: Iterable[Row]) -> None:
+        """Take in exported observations. Under each key, the side that saw it last wins."""
+        own = {key: seen for key, _, seen in self.export()}
+        rows = list(rows)
+        newer = {key for key, _, seen in rows if seen > own.get(key, 0)}
+        self._write([row for row in rows if row[0] in newer], replace=True)
+        self._close()
 
     def _read(self, key: str) -> list[str]:
+        rows = self._query(f"SELECT value, seen {_LATEST}", key)
+        return [
+            value for value, seen in rows if isinstance(value, str) and isinstance(seen, float) and seen >= self.oldest
+        ]
+
+    def _query(self, query: str, *parameters: str) -> list[Any]:
         try:
             if self._usable and (self._connection or self._path.exists()):
                 connection = self._open()
                 if self._version(connection) == VERSION:
-                    rows = connection.execute(f"SELECT value, seen {_LATEST}", (self._principal, key))
-                    return [value for value, seen in rows if seen >= self._oldest]
-        except (sqlite3.Error, OSError, TypeError) as error:
+                    return connection.execute(query, (self.principal, *parameters)).fetchall()
+        except (sqlite3.Error, OSError) as error:
             self._recover(error)
         return []
 
-    def _write(self) -> None:
-        connection = self._open()
+    def _write(self, rows: list[Row], *, replace: bool = False) -> None:
+        try:
+            if rows and self._usable and self._make_writable(connection := self._open()):
+                with connection:
+                    self._insert(connection, rows, replace)
+        except (sqlite3.Error, OSError) as error:
+            self._recover(error)
+
+    def _make_writable(self, connection: sqlite3.Connection) -> bool:
         connection.execute(f"PRAGMA busy_timeout = {_WRITE_WAIT_MILLISECONDS}")
-        if self._version(connection) > VERSION:
-            return
         connection.execute("PRAGMA synchronous = OFF")
         connection.execute("PRAGMA secure_delete = ON")
         if self._version(connection) == 0:
             with suppress(sqlite3.OperationalError):  # another process is making the same switch
                 connection.execute("PRAGMA journal_mode = WAL")
             connection.executescript(_SCHEMA)
-        now = time.time()
-        with connection:
-            connection.executemany(
-                "INSERT INTO observations (principal, key, value, seen) VALUES (?, ?, ?, ?)",
-                ((self._principal, key, value, now) for key, values in self._added.items() for value in values),
-            )
-            connection.executemany(
-                f"DELETE FROM observations WHERE principal = ?1 AND key = ?2 AND id NOT IN (SELECT id {_LATEST})",
-                ((self._principal, key) for key in self._added),
-            )
-            connection.execute("DELETE FROM observations WHERE seen < ?", (self._oldest,))
-            connection.execute(
-                "DELETE FROM observations WHERE id <= (SELECT id FROM observations ORDER BY id DESC LIMIT ?, 1)",
-                (self._config.history_size,),
-            )
+        return self._version(connection) == VERSION
+
+    def _insert(self, connection: sqlite3.Connection, rows: list[Row], replace: bool) -> None:
+        keys = [(self.principal, key) for key in {row[0] for row in rows}]
+        if replace:
+            connection.executemany("DELETE FROM observations WHERE principal = ? AND key = ?", keys)
+        connection.executemany(
+            "INSERT INTO observations (principal, key, value, seen) VALUES (?, ?, ?, ?)",
+            ((self.principal, *row) for row in rows),
+        )
+        connection.executemany(
+            f"DELETE FROM observations WHERE principal = ?1 AND key = ?2 AND id NOT IN (SELECT id {_LATEST})", keys
+        )
+        connection.execute("DELETE FROM observations WHERE seen < ?", (self.oldest,))
+        connection.execute(
+            "DELETE FROM observations WHERE id <= (SELECT id FROM observations ORDER BY id DESC LIMIT ?, 1)",
+            (self._config.history_size,),
+        )
 
     def _open(self) -> sqlite3.Connection:
         if self._connection is None:

@@ -12,10 +12,10 @@ from prefect_skillweaver.plan.model import Plan, Step
 from prefect_skillweaver.plan.references import Bindings
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.speculation import freshness
-from prefect_skillweaver.speculation.account import Fate, Finish
+from prefect_skillweaver.speculation.account import Fate, Finish, Outcome
 from prefect_skillweaver.speculation.forecast import Forecast, Forecaster
 from prefect_skillweaver.speculation.predictors import Prediction
-from prefect_skillweaver.speculation.speculator import Outcome, Scope
+from prefect_skillweaver.speculation.speculator import Scope
 
 MAX_WAITING = 32
 """A step that waits for more steps than this is not looked at yet, which keeps a wide join's cost linear."""
@@ -46,10 +46,17 @@ class _Node:
 
 
 class Lookahead:
-    """Speculation for one run of a checked plan. The runtime tells it of each call and of each step's end."""
+    """Speculation for one run of a checked plan. The runtime tells it of each call and of each step's end.
 
-    def __init__(self, scope: Scope, plan: Plan, parameters: Mapping[str, Any], clock: datetime) -> None:
-        self._scope = scope
+    A `draft` is a plan that may never run, such as one that a model is still writing. Its launches have no owner, so
+    the steps of the real plan can adopt them.
+    """
+
+    def __init__(
+        self, scope: Scope, plan: Plan, parameters: Mapping[str, Any], clock: datetime, *, draft: bool = False
+    ) -> None:
+        self.scope = scope
+        self._draft = draft
         self._launcher = scope.launcher
         self._loop = asyncio.get_running_loop()
         self._nodes = _nodes(scope, plan) if scope.enabled else {}
@@ -59,7 +66,10 @@ class Lookahead:
 
     def start(self) -> None:
         """Launch what can be predicted before any step has run."""
-        self._launcher.on_result = self._early_result
+        if not self._draft:
+            self._launcher.withdraw(None)
+            self._launcher.listeners.clear()
+        self._launcher.listeners.append(self._early_result)
         self._revise(self._ranked)
 
     async def confirm(
@@ -73,11 +83,11 @@ class Lookahead:
         """The result of one call of a step: that of a matching early call, or else of `call`."""
         node = self._nodes.get(step_id)
         if node is None:
-            return await self._scope.confirm(skill, arguments, call, step=step_id)
+            return await self.scope.confirm(skill, arguments, call, step=step_id)
         node.confirmed = True
         self._launcher.withdraw(step_id)
         since = node.since if node.overtakable else freshness.moment()
-        outcome = await self._scope.confirm(skill, arguments, call, step=step_id, since=since)
+        outcome = await self.scope.confirm(skill, arguments, call, step=step_id, since=since)
         now = self._loop.time()
         node.calls_finish.include(now, now + outcome.seconds_saved)
         return outcome
@@ -105,7 +115,7 @@ class Lookahead:
         self._launcher.abandon(step_id, Fate.MISPREDICTED if node.confirmed else Fate.NOT_NEEDED)
         now = self._loop.time()
         unaided = now + node.upstream_finish.lead + node.calls_finish.lead
-        self._scope.account.finish.include(now, unaided)
+        self.scope.account.finish.include(now, unaided)
         since = node.since if node.overtakable else freshness.moment()
         for follower in node.downstream:
             follower.since = max(follower.since, since)
@@ -113,7 +123,9 @@ class Lookahead:
         return node
 
     def _early_result(self, step_id: str | None) -> None:
-        if step_id in self._nodes:
+        if step_id is None:
+            self._revise(self._ranked)
+        elif step_id in self._nodes:
             self._revise(self._nodes[step_id].downstream)
 
     def _revise(self, nodes: Iterable[_Node]) -> None:
@@ -140,7 +152,7 @@ class Lookahead:
                 self._launcher.abandon(node.step.id, Fate.NOT_NEEDED)
         else:
             ahead = {step_id: self._nodes[step_id].forecast for step_id in node.waiting}
-            node.forecast = self._forecaster.forecast(node.step, node.skill, ahead)
+            node.forecast = self._forecaster.forecast(node.step, node.skill, ahead, self._draft)
             if (node.depth, node.forecast) != before:
                 self._expect(node, node.forecast)
         return (node.depth, node.forecast) != before
@@ -154,7 +166,7 @@ class Lookahead:
             if upstream is None:
                 return None
             depth = max(depth, upstream + 1)
-        return depth if depth <= self._scope.library.config.speculation.depth else None
+        return depth if depth <= self.scope.library.config.speculation.depth else None
 
     def _expect(self, node: _Node, forecast: Forecast) -> None:
         step = node.step
@@ -167,13 +179,15 @@ class Lookahead:
             self._launcher.abandon(step.id, Fate.NOT_NEEDED)
         else:
             timeout = step.timeout or (node.skill.task and node.skill.task.timeout_seconds)
-            self._launcher.expect(
-                step.id,
-                (
-                    Prediction(call, forecast.probability, forecast.reason, step.id, timeout)
-                    for call in forecast.calls[: step.concurrency]
-                ),
-            )
+            owner, reason = (None, "it is in a draft of the plan") if self._draft else (step.id, forecast.reason)
+            predictions = [
+                Prediction(call, forecast.probability, reason, owner, timeout, planned=not self._draft)
+                for call in forecast.calls[: step.concurrency]
+            ]
+            if self._draft:
+                self._launcher.suggest(None, predictions)
+            else:
+                self._launcher.expect(step.id, predictions, node.since)
         if not node.waiting:  # the runtime is about to make the call itself
             self._launcher.withdraw(step.id)
 

@@ -10,7 +10,7 @@ from prefect_skillweaver.plan.model import Step
 from prefect_skillweaver.plan.references import Bindings, ItemRef, StepRef, Template, parse, references, resolve
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.speculation.calls import Call
-from prefect_skillweaver.speculation.privacy import names_a_secret
+from prefect_skillweaver.speculation.privacy import names_a_secret, takes_a_secret
 from prefect_skillweaver.values import to_json
 
 MAX_ITEMS = 100
@@ -63,7 +63,7 @@ class Outline:
         self._item_paths = tuple(dict.fromkeys(ref.path for ref in step.references() if isinstance(ref, ItemRef)))
         self._secret_items = False
         arguments = {
-            name: self._point(value, _takes_a_secret(name, skill.parameters.get(name, {})))
+            name: self._point(value, takes_a_secret(name, skill.parameters.get(name, {})))
             for name, value in step.arguments.items()
         }
         items, when = parse(step.for_each), parse(step.when)
@@ -113,8 +113,3 @@ class Outline:
         if secret or names_a_secret([field.step, field.path or ""]):
             self.secret.add(field)
         return {"$step": self._keys.setdefault(field, str(len(self._keys)))}
-
-
-def _takes_a_secret(name: str, schema: Mapping[str, Any]) -> bool:
-    options = [schema, *(option for option in schema.get("anyOf", ()) if isinstance(option, Mapping))]
-    return names_a_secret([name]) or any(one.get("writeOnly") or one.get("format") == "password" for one in options)

@@ -1,7 +1,8 @@
 """What history must not keep. A wrong guess here costs a prediction, so the tests are broad."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 MASK = "*" * 10
 """The JSON form of pydantic's secret types."""
@@ -24,6 +25,12 @@ _LONG_WORD = re.compile(r"[A-Za-z0-9+_-]{24,}")
 def names_a_secret(names: Iterable[str]) -> bool:
     """Whether any name of a skill, field or parameter suggests a credential."""
     return any(_SECRET_NAME.search(name) for name in names)
+
+
+def takes_a_secret(name: str, schema: Mapping[str, Any]) -> bool:
+    """Whether a parameter's name or schema says that it is given a credential."""
+    options = [schema, *(option for option in schema.get("anyOf", ()) if isinstance(option, Mapping))]
+    return names_a_secret([name]) or any(one.get("writeOnly") or one.get("format") == "password" for one in options)
 
 
 def holds_a_secret(json_text: str, redact: Callable[[str], str]) -> bool:

@@ -8,6 +8,8 @@ from typing import Any
 
 from prefect_skillweaver.speculation import freshness
 from prefect_skillweaver.speculation.account import Fate
+from prefect_skillweaver.speculation.calls import Call
+from prefect_skillweaver.speculation.muting import Output
 from prefect_skillweaver.speculation.predictors import Prediction
 
 
@@ -22,6 +24,7 @@ class Launch:
     seconds: float | None = None
     """How long it took; set only once it has succeeded."""
     value: Any = field(default=None, repr=False)
+    output: Output = field(default_factory=Output, repr=False)
     sent: bool = False
     claimed: bool = False
 
@@ -86,10 +89,14 @@ class Quarantine:
         self._by_step.setdefault(launch.prediction.step, []).append(launch)
         self._size += 1
 
-    def claim(self, key: str, step: str | None, since: int) -> Launch | None:
-        """Reserve a launch of the same call that began after a moment. Each can be claimed once."""
-        for launch in self.of(step) + (self.of(None) if step is not None else []):
-            if launch.prediction.call.key == key and launch.moment > since:
+    def open_to(self, step: str | None, since: int) -> list[Launch]:
+        """The launches that a step could claim: its own and the ownerless, if they began after a moment."""
+        return [one for one in self.of(step) + (self.of(None) if step is not None else []) if one.moment > since]
+
+    def claim(self, call: Call, step: str | None, since: int) -> Launch | None:
+        """Reserve a launch of the same call. Each can be claimed once."""
+        for launch in self.open_to(step, since):
+            if launch.prediction.call.key == call.key:
                 launch.claimed = True
                 return launch
         return None

@@ -1,33 +1,25 @@
 """The engine's face: a scope, through which every confirmed call of a run passes."""
 
 import asyncio
-import getpass
-import os
+import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.speculation import freshness
-from prefect_skillweaver.speculation.account import Account, Fate, Report
-from prefect_skillweaver.speculation.calls import Call, digest, identical, with_defaults
-from prefect_skillweaver.speculation.history import History, history_path
+from prefect_skillweaver.speculation.account import Account, Fate, Outcome, Report
+from prefect_skillweaver.speculation.calls import Call, identical, with_defaults
+from prefect_skillweaver.speculation.dialogue import Dialogue
+from prefect_skillweaver.speculation.history import History, history_path, owner_of
 from prefect_skillweaver.speculation.launcher import Launcher
-from prefect_skillweaver.speculation.predictors import EarlierRuns, Latencies
+from prefect_skillweaver.speculation.predictors import EarlierRuns, TrackRecord
 from prefect_skillweaver.values import NoJsonFormError
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """The result of a confirmed call."""
-
-    value: Any
-    committed: bool = False
-    """Whether an early call gave it."""
-    seconds_saved: float = 0
+logger = logging.getLogger(__name__)
 
 
 class Speculator:
@@ -52,37 +44,57 @@ class Speculator:
 class Scope:
     """The speculation of one run. It is used from one event loop."""
 
-    def __init__(self, library: Library, principal: str | None, *, enabled: bool) -> None:
+    def __init__(self, library: Library, principal: str | None, *, enabled: bool = True, learns: bool = True) -> None:
         self.library = library
         self.enabled = enabled
+        self.hopeful = False
+        """Whether a skill that may start early has been called."""
         self.account = Account()
-        self.launcher = Launcher(library, self.account, lambda skill: self._latencies.guess(skill))
+        self.launcher = Launcher(library, self.account, lambda: self._record)
         self._principal = principal
+        self._learns = learns
         self._unsettled_writes = ExitStack()
+        self._dialogues: list[Dialogue] = []
+        self._places: Counter[str] = Counter()
         self._loop = asyncio.get_running_loop()
 
     @cached_property
-    def _history(self) -> History:
+    def history(self) -> History:
         config = self.library.config
-        who = ("user", _os_user()) if self._principal is None else ("named", self._principal)
-        return History(history_path(config.home), digest(*who, self.library.fingerprint()), config.speculation)
-
-    @cached_property
-    def _latencies(self) -> Latencies:
-        return Latencies(self._history)
+        principal = f"{owner_of(self._principal)} {self.library.fingerprint()}"
+        return History(history_path(config.home), principal, config.speculation)
 
     @cached_property
     def earlier_runs(self) -> EarlierRuns:
-        return EarlierRuns(self._history, self.library.redact)
+        return EarlierRuns(self.history, self.library.redact)
+
+    @cached_property
+    def _record(self) -> TrackRecord:
+        return TrackRecord(self.history)
+
+    @cached_property
+    def _dialogue(self) -> Dialogue:
+        return Dialogue(self)
+
+    def observe(self, text: str) -> None:
+        """Take in what the user said. Call it before the model's turn, which the predicted calls then overlap."""
+        self._dialogue.observe(text)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Any:
         """Call a skill of the library, or take the result of the same call if that started early."""
         skill = self.library.get(name)
-        lead = self.account.finish.lead
-        outcome = await self.confirm(skill, arguments, lambda: self.library.call(skill, dict(arguments)))
-        now = self._loop.time()
-        self.account.finish.include(now, now + lead + outcome.seconds_saved)
+        outcome = await self._dialogue.confirm(skill, arguments, lambda: self.library.call(skill, dict(arguments)))
         return outcome.value
+
+    def barrier(self) -> None:
+        """Report that an approval or a wait has ended. No call that started before it is taken after it."""
+        self._dialogue.barrier()
+
+    def join(self, dialogue: Dialogue, place: str) -> str:
+        """Have a dialogue learn when the scope closes. The name that it is given owns its launches."""
+        self._dialogues.append(dialogue)
+        self._places[place] += 1
+        return f"{place} #{self._places[place]}"
 
     async def confirm(
         self,
@@ -97,6 +109,7 @@ class Scope:
 
         Only a launch made after the moment `since` is taken: that is when the last wait or approval before it ended.
         """
+        self.hopeful |= self.enabled and skill.policy.may_start_early
         outcome = await self._adopt(skill, arguments, step, since)
         if outcome is None:
             with self.launcher.giving_way(skill):
@@ -120,35 +133,55 @@ class Scope:
     async def close(self) -> None:
         self.launcher.close()
         self._unsettled_writes.close()
-        if "_history" in vars(self):
-            await asyncio.to_thread(self._history.save)
+        for dialogue in self._dialogues:
+            dialogue.close()
+        if self.enabled and self._learns and "history" in vars(self):
+            await asyncio.to_thread(self._learn)
+
+    def _learn(self) -> None:
+        try:
+            self._record.close()
+            for dialogue in self._dialogues:
+                dialogue.learn()
+        except Exception as error:  # the run's work is done, and must not fail for this
+            logger.warning(
+                "Nothing was learned from this run: %s. `skillweaver history --clear` may help.", type(error)
+            )
+        self.history.save()
 
     async def _adopt(self, skill: Skill, arguments: Mapping[str, Any], step: str | None, since: int) -> Outcome | None:
-        if not (self.launcher.quarantine and skill.policy.may_start_early):
+        if not (self.launcher.expecting and skill.policy.may_start_early):
             return None
         try:
-            launch = self.launcher.quarantine.claim(Call.of(skill, arguments).key, step, since)
+            call = Call.of(skill, arguments)
         except NoJsonFormError:
             return None
+        self._record.confirmed(call)
+        self.launcher.withdraw(step, call.key)
+        launch = self.launcher.quarantine.claim(call, step, since)
         if launch is None:
             return None
         asked, fate, saved = self._loop.time(), Fate.NOT_NEEDED, 0.0
         try:
-            same = self._received_the_same(skill, launch.prediction.call.arguments, arguments)
+            same = self._received_the_same(launch.prediction.call, call)
             fate = await launch.verdict(arguments) if same else Fate.MISPREDICTED
             if fate is not Fate.COMMITTED or launch.seconds is None:
                 return None
-            self._latencies.learn(skill, launch.seconds)
+            self._record.took(skill, launch.seconds)
             saved = max(0, launch.seconds - (self._loop.time() - asked))
             return Outcome(launch.value, committed=True, seconds_saved=saved)
         finally:
             self.launcher.settle(launch, fate, saved)
 
-    def _received_the_same(self, skill: Skill, predicted: Mapping[str, Any], confirmed: Mapping[str, Any]) -> bool:
+    def _received_the_same(self, predicted: Call, confirmed: Call) -> bool:
+        skill = confirmed.skill
         if skill.kind != "python":
             return True  # it receives the JSON form, which the key has compared
         try:
-            return identical(*(self.library.coerce(skill, with_defaults(skill, one)) for one in (predicted, confirmed)))
+            given = (
+                self.library.coerce(skill, with_defaults(skill, call.arguments)) for call in (predicted, confirmed)
+            )
+            return predicted.skill.function is skill.function and identical(*given)
         except Exception:  # users' types may raise anything, in validation or in `==`
             return False
 
@@ -156,17 +189,10 @@ class Scope:
         started = self._loop.time()
         value = await call()
         if self.enabled and skill.policy.may_start_early:
-            self._latencies.learn(skill, self._loop.time() - started)
+            self._record.took(skill, self._loop.time() - started)
         return value
 
     async def _write(self, skill: Skill, call: Callable[[], Awaitable[Any]]) -> Any:
         with freshness.writing(skill.policy.resources, run=self._unsettled_writes):
             self.launcher.drop_overwritten()
             return await call()
-
-
-def _os_user() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):  # a container's user often has no name
-        return str(os.getuid())
