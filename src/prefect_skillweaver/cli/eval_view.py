@@ -1,6 +1,7 @@
 """The results of `eval`, for a person."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from rich.table import Table
 from rich.text import Text
@@ -30,15 +31,19 @@ def show_results(results: Sequence[Result], misses: int) -> None:
     if len(results) == 1:
         _show_one(results[0])
     else:
-        output.stdout.print(_comparison(results))
+        for lacking, group in groupby(results, key=lambda result: result.without):
+            if lacking:
+                output.say("\n", (f"Without {lacking}", "bold"))
+            output.stdout.print(_comparison(list(group)))
         output.say(("Percentages, and the model's tokens a request. --json has every metric.", "dim"))
     for result in results:
+        name = f"{result.name} without {result.without}" if result.without else result.name
         if result.errors:
             cause = next(miss.faults[0] for miss in result.misses if miss.kind is Kind.ERROR)
-            output.warn(f"{result.name}: {output.count(result.errors, 'request')} with no answer, as wrong. {cause}")
+            output.warn(f"{name}: {output.count(result.errors, 'request')} had no answer and counted as wrong. {cause}")
         if misses and result.misses:
             shown = result.misses[:misses]
-            output.say("\n", (f"{result.name}: the worst {len(shown):,} of {len(result.misses):,} missed", "bold"))
+            output.say("\n", (f"{name}: the worst {len(shown):,} of {len(result.misses):,} missed", "bold"))
             for miss in shown:
                 _show_miss(miss)
     if not misses and any(result.misses for result in results):

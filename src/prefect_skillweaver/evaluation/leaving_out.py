@@ -36,7 +36,7 @@ def without(removed: Collection[str], cases: Sequence[Case], skills: Mapping[str
 
 
 def transfers(cases: Sequence[Case], skills: Mapping[str, Skill], seed: int) -> dict[str, list[Case]]:
-    """The paper's two tests of whether decomposition holds up when skills are missing, by name.
+    """The paper's two tests of whether decomposition holds up when skills are missing, by what is missing.
 
     The labels stay as they are. Where categories go, only the requests that need them are asked.
     """
@@ -53,6 +53,6 @@ def transfers(cases: Sequence[Case], skills: Mapping[str, Skill], seed: int) -> 
     if len(needed := sorted({category for case in cases for category in needs(case)})) > 2:
         gone = set(chance.sample(needed, 2))
         removed = {name for name, skill in skills.items() if skill.category in gone}
-        tests[f"without {' and '.join(sorted(gone))}"] = lacking(removed, [c for c in cases if needs(c) & gone])
-    tests["without 20% of the skills"] = lacking(set(chance.sample(sorted(skills), len(skills) // 5)), cases)
+        tests[" and ".join(sorted(gone))] = lacking(removed, [c for c in cases if needs(c) & gone])
+    tests["20% of the skills"] = lacking(set(chance.sample(sorted(skills), len(skills) // 5)), cases)
     return tests

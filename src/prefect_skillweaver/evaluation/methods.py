@@ -9,6 +9,8 @@ from prefect_skillweaver.api import Router
 from prefect_skillweaver.errors import InputError, LLMError, RoutingError
 from prefect_skillweaver.evaluation.answers import Answer
 from prefect_skillweaver.evaluation.cases import Case
+from prefect_skillweaver.router.embedded import EmbeddedPlanner
+from prefect_skillweaver.router.routing import Planner
 
 NAMES = "embedded, llm, search, vanilla, sad-N (N rounds, 1 to 9), rerank, known-steps, direct and react"
 
@@ -27,7 +29,7 @@ def method_for(name: str | None, router: Router) -> Method:
     has_model = router.library.config.llm.is_set
     name = name or ("llm" if has_model else "embedded")
     if name == "embedded":
-        return Method(name, _embedded(router))
+        return Method(name, _planning(EmbeddedPlanner(router.library, router.index)))
     if name == "search":
         return Method(name, lambda case: _search(router, case))
     if name not in ("llm", "direct", "react") and _paper_settings(name) is None:
@@ -40,10 +42,7 @@ def method_for(name: str | None, router: Router) -> Method:
     return Method(name, _metered(_with_model(name, router)), uses_model=True)
 
 
-def _embedded(router: Router) -> Ask:
-    from prefect_skillweaver.router.embedded import EmbeddedPlanner
-
-    planner = EmbeddedPlanner(router.library, router.index)
+def _planning(planner: Planner) -> Ask:
     return lambda case: Answer.of(planner.plan(case.query, candidates=case.candidates))
 
 
@@ -64,8 +63,7 @@ def _with_model(name: str, router: Router) -> Ask:
     from prefect_skillweaver.router.llm.planner import LLMPlanner
 
     if name == "llm":
-        whole = router.planner
-        return lambda case: Answer.of(whole.plan(case.query, candidates=case.candidates))
+        return _planning(LLMPlanner(router.library, router.index))
     if (settings := _paper_settings(name)) is None:
         baselines = Baselines(router.index, router.library.config.llm)
         return baselines.direct if name == "direct" else baselines.react

@@ -1,13 +1,14 @@
 """Reading a file of cases: a YAML list, or a JSON object a line."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from prefect_skillweaver.errors import InputError, UnknownSkillError
 from prefect_skillweaver.evaluation.calls import linked
@@ -20,6 +21,7 @@ from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.skills.model import Skill
 
 SIZE_LIMIT = 256 * MEGABYTE
+_HASH = re.compile(r"[ \t]+#\S")
 _FORM = "Write each case as {query: ..., steps: [skill, ...]}, with steps: [] if no skill serves it."
 
 
@@ -51,7 +53,7 @@ class _Row(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: str | None = None
-    query: Annotated[str, Field(pattern=r"\S")]
+    query: str
     steps: Annotated[list[Annotated[_Step, BeforeValidator(_as_step)]], BeforeValidator(_listed)]
     candidates: _Names | None = None
     subset: str | None = None
@@ -60,13 +62,16 @@ class _Row(BaseModel):
 def read_cases(path: Path, library: Library) -> list[Case]:
     """Every case, with its skills' names looked up. The first fault raises InputError, with its line."""
     text = read_text(path, limit=SIZE_LIMIT)
-    is_yaml = not text.lstrip().startswith("{")
+    is_yaml = path.suffix.lower() != ".jsonl" and not text.lstrip().startswith("{")
     cases: dict[str, Case] = {}
+    categories = {None, *(skill.category for skill in library.skills.values())}
     for place, data in _yaml_items(path, text) if is_yaml else json_lines(path, text):
         with placed(path, place):
-            if not isinstance(data, dict) or not data.keys() >= {"query", "steps"}:
+            if not isinstance(data, dict) or None in (data.get("query"), data.get("steps")):
                 raise ValueError(f"a case needs both `query` and `steps`. {_FORM}")
             case = _case(_Row.model_validate(data), place, library, is_yaml=is_yaml)
+            if unknown := [step.category for step in case.steps if step.category not in categories]:
+                raise ValueError(f"no skill has the category {unknown[0]!r}. Correct it, or name a `skill`.")
             if cases.setdefault(case.id, case) is not case:
                 raise ValueError(f"the id {case.id!r} is used twice. Give each case its own, or none.")
     if not cases:
@@ -103,16 +108,29 @@ def _yaml_items(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     try:
         items = document.loads(text)
     except ValueError as cause:
-        raise InputError(f"{path} is not valid YAML: {cause}. Put a query that holds ': ' in quotes.") from cause
+        advice = "Indent with plain spaces, and put text in quotes if it holds ': ' or starts with a sign."
+        raise InputError(f"{path} is not valid YAML: {cause}. {advice}") from cause
     if not isinstance(items, list | None):
         raise InputError(f"{path} is not a list of cases. Start each with `- query: ...`.")
     if text.lstrip().startswith("["):  # A JSON array, which may all be on one line.
         return ((f"case {number}", item) for number, item in enumerate(items or (), 1))
     nodes = [node for root in yaml.compose_all(text, Loader=yaml.CBaseLoader) for node in root.value]
+    _refuse_cut_queries(path, text, nodes)
     return ((f"line {node.start_mark.line + 1}", item) for node, item in zip(nodes, items or (), strict=False))
 
 
+def _refuse_cut_queries(path: Path, text: str, nodes: list[yaml.Node]) -> None:
+    """To YAML, the `#12` of an unquoted `close issue #12` is a comment, and the request would lose its end."""
+    for key, value in (pair for node in nodes if isinstance(node, yaml.MappingNode) for pair in node.value):
+        is_bare = key.value == "query" and isinstance(value, yaml.ScalarNode) and not value.style
+        if is_bare and _HASH.match(text, value.end_mark.index):
+            place = f"line {value.end_mark.line + 1}"
+            raise InputError(f"{path}, {place}: YAML reads what follows # as a comment. Put the query in quotes.")
+
+
 def _case(row: _Row, place: str, library: Library, *, is_yaml: bool) -> Case:
+    if not row.query.strip():
+        raise ValueError("the query is empty. Write the request there.")
     labels = []
     earlier: dict[Any, str] = {}
     for position, step in enumerate(row.steps):

@@ -1,9 +1,9 @@
 """A method on some cases: running it, and its result."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from typing import Any, Self
 
 from prefect_skillweaver.errors import LLMError
@@ -27,6 +27,7 @@ class Result:
     scores: Mapping[str, Score]
     tokens: Mapping[str, int]
     misses: Sequence[Miss]
+    without: str | None = None
 
     @classmethod
     def of(cls, name: str, cases: Sequence[Case], answers: Sequence[Answer], skills: Mapping[str, Skill]) -> Self:
@@ -38,6 +39,7 @@ class Result:
     def to_dict(self, misses: int) -> dict[str, Any]:
         return {
             "method": self.name,
+            "without": self.without,
             "requests": self.requests,
             "errors": self.errors,
             "metrics": {name: value.percent for name, value in self.scores.items()},
@@ -52,24 +54,31 @@ class Result:
 
 @dataclass(frozen=True)
 class Trial:
-    name: str
     method: Method
     cases: Sequence[Case]
+    without: str | None = None
+    """What the library lacks in these cases, in words."""
 
-    def answers(self, jobs: int, progress: Callable[[str, int, int], None]) -> list[Answer]:
+    @property
+    def name(self) -> str:
+        return f"{self.method.name} without {self.without}" if self.without else self.method.name
+
+    def run(self, skills: Mapping[str, Skill], jobs: int, progress: Callable[[str, int, int], None]) -> Result:
+        result = Result.of(self.method.name, self.cases, self._answers(jobs, progress), skills)
+        return replace(result, without=self.without)
+
+    def _answers(self, jobs: int, progress: Callable[[str, int, int], None]) -> list[Answer]:
         """The answer to each case. A model is asked `jobs` requests at once."""
         answers: list[Answer] = []
         silent = 0
         ask = partial(attempt, self.method.ask)
-        pool = ThreadPoolExecutor(jobs)
-        try:
+        # Unlike an executor's, this pool's threads are not waited for, so Ctrl-C need not wait for a slow model.
+        with ThreadPool(min(jobs, len(self.cases))) as pool:
             progress(self.name, 0, len(self.cases))
-            for answer in pool.map(ask, self.cases) if self.method.uses_model else map(ask, self.cases):
+            for answer in pool.imap(ask, self.cases) if self.method.uses_model else map(ask, self.cases):
                 answers.append(answer)
                 progress(self.name, len(answers), len(self.cases))
                 silent = silent + 1 if self.method.uses_model and answer.error and not answer.prompt_tokens else 0
                 if silent == min(SILENT_LIMIT, len(self.cases)):
                     raise LLMError(f"{self.name} was stopped, as the model's server gives no answers. {answer.error}")
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
         return answers

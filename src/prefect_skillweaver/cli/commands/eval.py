@@ -101,19 +101,16 @@ def _trials(router: Router, cases: Sequence[Case], names: Sequence[str], paper_s
     """All of them before any runs, so that a misspelt name does not end an hour's work."""
     names = list(dict.fromkeys([*(() if paper_seed is None else _PAPER), *names]))
     methods = [method_for(name, router) for name in names] or [method_for(None, router)]
-    trials = [Trial(method.name, method, cases) for method in methods]
+    trials = [Trial(method, cases) for method in methods]
     if paper_seed is not None:
-        for test, asked in transfers(cases, router.library.skills, paper_seed).items():
-            trials += [
-                Trial(f"{method.name} {test}", method, asked) for method in methods if method.name in _TRANSFERRED
-            ]
+        for lacking, asked in transfers(cases, router.library.skills, paper_seed).items():
+            trials += [Trial(method, asked, lacking) for method in methods if method.name in _TRANSFERRED]
     return trials
 
 
 def _run(trial: Trial, library: Library, jobs: int) -> Result:
     with activity("Measuring"):
-        answers = trial.answers(jobs, progress)
-    return Result.of(trial.name, trial.cases, answers, library.skills)
+        return trial.run(library.skills, jobs, progress)
 
 
 def _report(results: Iterator[Result], misses: int, *, as_json: bool) -> None:
