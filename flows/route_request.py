@@ -1,4 +1,4 @@
-# Written by `skillweaver generate`, which will not overwrite your edits. (196df69986)
+# Written by `skillweaver generate`, which will not overwrite your edits. (c2d5082ac2)
 """A Prefect flow that routes a request at run time."""
 
 from pathlib import Path
@@ -8,7 +8,7 @@ from prefect import flow
 from prefect_skillweaver.flows.deployed_v1 import Project, run_name
 
 PROJECT = Project(
-    Path(__file__).resolve().parents[1],
+    Path(__file__).absolute().parents[1],
     config="skillweaver.toml",
 )
 

@@ -1,4 +1,4 @@
-# Written by `skillweaver generate`, which will not overwrite your edits. (f5f864287d)
+# Written by `skillweaver generate`, which will not overwrite your edits. (fb51454c5a)
 """A Prefect flow that follows a saved plan."""
 
 from pathlib import Path
@@ -58,7 +58,7 @@ schemas:
 PLAN = SavedPlan(PLAN_YAML)
 
 PROJECT = Project(
-    Path(__file__).resolve().parents[1],
+    Path(__file__).absolute().parents[1],
     config="skillweaver.toml",
 )
 

@@ -93,11 +93,19 @@ class Site:
     def skillweaver(self, *words, **options):
         return json.loads(self.command("prefect_skillweaver", *words, "--json", **options))
 
+    def send(self, method, path, body=None):
+        def answered():
+            # The server answers 503 while its SQLite database is locked, and Prefect's own client asks again too.
+            response = self.api.request(method, path, json=body)
+            return response.status_code != 503 and response
+
+        return eventually(answered).raise_for_status()
+
     def get(self, path):
-        return self.api.get(path).raise_for_status().json()
+        return self.send("GET", path).json()
 
     def post(self, path, **body):
-        return self.api.post(path, json=body).raise_for_status().json()
+        return self.send("POST", path, body).json()
 
     def deployment(self, name):
         return self.get(f"/deployments/name/{name}/{name}")
@@ -182,6 +190,7 @@ def site(tmp_path_factory):
         "PREFECT_WORKER_QUERY_SECONDS": "1",
         "SKILLWEAVER_HOME": str(root / "home"),
         "TEST_SECRET": SECRET,
+        "TEST_TICKET_SECONDS": "0.4",
         "TZ": "UTC",
     }
     with ExitStack() as stack:

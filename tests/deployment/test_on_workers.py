@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 import shutil
@@ -140,6 +141,29 @@ def test_a_routed_write_waits_for_approval(site, committed_run):
     site.skillweaver("resume", run, "--approve", waiting["step"])
 
     assert site.log("tickets") == [*before, "Printer on fire"]
+
+
+def test_a_worker_gets_a_servers_secret_from_its_block(site):
+    token = "kept-in-a-block"
+    # The server knows the block's type from the entry point alone.
+    kind = site.get("/block_types/slug/skillweaver-mcp-server")
+    schema, *_ = site.post("/block_schemas/filter", block_schemas={"block_type_id": {"any_": [kind["id"]]}})
+    data = {"command": "python", "args": ["server.py", "vault"], "env": {"TOKEN": token}}
+    block = site.post(
+        "/block_documents/", name="vault", data=data, block_type_id=kind["id"], block_schema_id=schema["id"]
+    )
+    try:
+        site.skillweaver("generate", "with_blocks/vault.yaml", "--config", "blocks.toml", "--pool", site.pool)
+        site.command("prefect", "--no-prompt", "deploy", "--name", "vault")
+        run = site.start("vault")
+        site.wait(run)
+    finally:
+        site.send("DELETE", f"/block_documents/{block['id']}")
+
+    assert site.log("vault") == [hashlib.sha256(token.encode()).hexdigest()]
+    assert token not in json.dumps(
+        [site.logs(run), site.deployment("vault"), (site.folder / "flows/vault.py").read_text()]
+    )
 
 
 def test_the_repositorys_own_flows_deploy_as_they_are(site, tmp_path):

@@ -81,7 +81,8 @@ def write(flow: FlowFile, home: Path, *, pool: str | None, cron: str | None, for
     path = f"flows/{flow.function}.py"
     entrypoint = f"{path}:{flow.function}"
     with FileLock(home / "generate.lock"):
-        before = {name: read_text(Path(name), limit=32 * MEGABYTE) for name in (path, FILE) if Path(name).exists()}
+        limits = {path: 32 * MEGABYTE, FILE: MEGABYTE}
+        before = {name: read_text(Path(name), limit=limit) for name, limit in limits.items() if Path(name).exists()}
         if path in before and not force:
             _require_replaceable(path, before[path], flow)
         entry = with_entry(before.get(FILE, ""), flow.name, entrypoint, pool=pool, cron=cron, force=force)

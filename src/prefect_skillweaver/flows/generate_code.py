@@ -63,7 +63,7 @@ class FlowFile:
         return f"\n    name={_literal(self.name)},\n" in text
 
     def _project(self) -> list[str]:
-        arguments = ["Path(__file__).resolve().parents[1],"]
+        arguments = ["Path(__file__).absolute().parents[1],"]
         if self.config:
             arguments.append(f"config={_literal(self.config)},")
         if self.sources:

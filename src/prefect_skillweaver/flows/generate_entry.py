@@ -31,7 +31,7 @@ class Entry:
     scheduled: bool
     parameters: frozenset[str]
     """Those that the entry gives a value."""
-    pulls: bool
+    builds_without_pull: bool
 
 
 def with_entry(text: str, name: str, entrypoint: str, *, pool: str | None, cron: str | None, force: bool) -> Entry:
@@ -58,7 +58,7 @@ def with_entry(text: str, name: str, entrypoint: str, *, pool: str | None, cron:
         pool=str(file.get(*entry, "work_pool", "name")),
         scheduled=bool(cron or schedules),
         parameters=frozenset(key for values in given if isinstance(values, dict) for key in values),
-        pulls=file.get("pull") is not None or file.get(*entry, "pull") is not None,
+        builds_without_pull=bool(file.get("build")) and file.get("pull") is None and file.get(*entry, "pull") is None,
     )
 
 

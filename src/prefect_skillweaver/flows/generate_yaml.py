@@ -72,7 +72,7 @@ def _edit(text: str, place: Place, value: Any, comment: str) -> str:
 def _child(node: yaml.Node, part: str | int) -> yaml.Node | None:
     if isinstance(node, yaml.MappingNode):
         return next((value for key, value in node.value if key.value == part), None)
-    return get(node.value, [part]) if isinstance(node, yaml.SequenceNode) else None  # type: ignore[no-any-return]
+    return get(node.value, [part]) if isinstance(node, yaml.SequenceNode) else None
 
 
 def _column(text: str, node: yaml.Node) -> int:

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 
 server = MCPServer(sys.argv[1])
 
@@ -24,6 +25,12 @@ def hang() -> str:
 def fingerprint() -> str:
     """A digest of the server's token."""
     return hashlib.sha256(os.environ["TOKEN"].encode()).hexdigest()
+
+
+@server.tool()
+def complain() -> str:
+    """Fail with the token in the message."""
+    raise ToolError(f"{os.environ['TOKEN']} has expired")
 
 
 with Path(f"{sys.argv[1]}-starts.log").open("a") as log:

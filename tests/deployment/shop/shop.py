@@ -32,6 +32,7 @@ def list_orders(customer_id: str) -> list[dict]:
 
 def create_ticket(title: str, queue: str = "tickets") -> str:
     """Create a support ticket with a title."""
+    time.sleep(float(os.environ.get("TEST_TICKET_SECONDS", 0)))
     _record(queue, title)
     return f"ticket: {title}"
 

@@ -60,7 +60,7 @@ def generate(
     for path in (library.config.file, *library.sources):
         if isinstance(path, Path) and not path.resolve().is_relative_to(Path.cwd()):
             output.warn(f"{os.path.normpath(path)} is outside this folder, so each worker needs its own copy.")
-    if not generated.entry.pulls:
+    if generated.entry.builds_without_pull:
         output.warn("No `pull` step was added, as your `build` may move the code. Check that workers can find it.")
     _show(generated, as_json=options.json)
     return 0
