@@ -1,6 +1,7 @@
 """Rebuild skills.jsonl from the servers in mcp.json: `python -m benchmarks.everyday.listing [MCP_CONFIG]`.
 
 Each server is started over stdio and asked for its tools. None is called. `uvx` and `npx` must be on the path.
+Servers inherit few environment variables, so behind a proxy or a private index, give a config that passes yours.
 """
 
 import json

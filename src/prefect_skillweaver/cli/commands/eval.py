@@ -54,7 +54,7 @@ def evaluate(
         cases: A YAML list, or JSON lines, such as {query: "log of /srv/shop", steps: [git_log]}.
         misses: Show this many wrong answers, the worst first.
         sample: Use only this many cases, drawn at random.
-        paper: Measure every row of the SkillWeaver paper's tables. Needs [llm].
+        paper: Run the main experiments of the SkillWeaver paper. Needs [llm].
         settings: Change a setting of [router], [search] or [llm] for this run. Repeatable.
         left_out: Leave out a category, or a glob of skill ids. Repeatable.
         answers: Score this saved output of `plan --batch` or `search --batch`, and route nothing.
