@@ -26,9 +26,9 @@ def page():
 
 @pytest.fixture
 def shoot(page, tmp_path):
-    def save(name, height):
+    def save(name):
         page.wait_for_timeout(1500)  # The graph is a canvas that eases into place.
-        clip = {"x": 256, "y": 0, "width": 944, "height": height}
+        clip = {"x": 256, "y": 0, "width": 944, "height": 982}
         page.screenshot(path=Path(os.environ.get("SCREENSHOTS", tmp_path)) / f"{name}.png", clip=clip)
 
     return save
@@ -44,7 +44,7 @@ def test_a_run_shows_its_steps_their_states_and_its_artifacts(site, committed_ru
         expect(panel.get_by_role("link", name=step, exact=True)).to_be_visible()
     expect(panel.get_by_text("Committed", exact=True)).to_have_count(1)
     assert states["orders"] == "Committed"
-    shoot("run", 1000)
+    shoot("run")
 
     page.get_by_role("tab", name="Artifacts").click()
     panel = page.get_by_role("tabpanel", name="Artifacts")
@@ -53,7 +53,7 @@ def test_a_run_shows_its_steps_their_states_and_its_artifacts(site, committed_ru
     expect(drawing.locator(".node")).to_contain_text(["shop/find_customer", "shop/list_orders", "shop/create_ticket"])
     expect(drawing.locator(".flowchart-link")).to_have_count(2)
     expect(page.get_by_role("cell", name="file a ticket for each late order")).to_be_visible()
-    shoot("plan", 1000)
+    shoot("plan")
 
     page.go_back()
     panel.get_by_role("link").filter(has_text="speculation").first.click()

@@ -112,7 +112,7 @@ def test_the_uis_cancel_leaves_no_child_process(site):
     server = psutil.Process(site.eventually(lambda: site.log("hanging"))[0])
     flow = server.parent()
 
-    site.post(f"/flow_runs/{run}/set_state", state={"type": "CANCELLING"})
+    site.post(f"/flow_runs/{run}/set_state", state={"type": "CANCELLING", "name": "Cancelling"}, force=True)
 
     site.wait(run, "CANCELLED")
     site.eventually(lambda: not is_alive(flow.pid) and not is_alive(server.pid), seconds=90)
