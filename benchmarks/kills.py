@@ -85,7 +85,7 @@ def _work(pipe: Connection, api: str, disk: str, plan: Plan, run_id: str | None,
             decided = [Mark(place, bool(value), {"json": value} if value else None) for place, value in marks.items()]
             report = resume(run_id, marks=decided, force=True, library=library, listener=listener)
     listener(None)
-    pipe.send((report.state, [call.place for call in report.waiting], report.errors))
+    pipe.send((report.state, [call.place.typed for call in report.waiting], report.errors))
 
 
 class Campaign:

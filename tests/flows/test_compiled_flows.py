@@ -214,3 +214,33 @@ def test_a_second_run_commits_predicted_reads_and_never_starts_a_write_early(mak
     owner[0] = "bo"
     assert execute(plan, library, {}).results["orders"] == "orders of bo"
     assert log == ["found", "orders of ana", "found", "orders of ana", "found", "orders of bo"]
+
+
+def test_cancelling_on_the_server_stops_a_run_that_no_worker_watches(run, client, task_runs):
+    from prefect.runtime import flow_run
+    from prefect.states import Cancelling
+
+    @skill(read_only=True)
+    async def hang() -> None:
+        await asyncio.sleep(0.2)
+        client.set_flow_run_state(flow_run.id, Cancelling())
+        await asyncio.sleep(300)
+
+    report = run(
+        {"id": "hang", "skill": hang}, {"id": "never", "skill": double, "arguments": {"n": 1}, "after": "hang"}
+    )
+    assert (report.state, report.results) == ("CANCELLED", {})
+    assert task_runs(report.flow_run_id, 1)["hang"].state.is_cancelled()
+
+
+def test_a_step_logs_to_its_own_task_run_and_takes_the_tags_around_it(run, task_runs):
+    from prefect import tags
+    from prefect.runtime import task_run
+
+    @skill(read_only=True)
+    def whose() -> list[str]:
+        return [get_run_logger().extra["task_run_name"], *task_run.tags]
+
+    assert run({"id": "plain", "skill": whose}).results == {"plain": ["plain"]}
+    with tags("nightly"):
+        assert run({"id": "tagged", "skill": whose}).results == {"tagged": ["tagged", "nightly"]}

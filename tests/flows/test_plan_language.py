@@ -130,7 +130,7 @@ def test_a_dry_run_makes_the_reads_and_shows_the_writes(run):
         dry_run=True,
     )
     assert (report.exit_status, list(report.results)) == (0, ["late"])
-    assert [(call.place, call.arguments) for call in report.would_call] == [
+    assert [(call.place.typed, call.arguments) for call in report.would_call] == [
         ("file:0", {"title": "a"}),
         ("file:1", {"title": "b"}),
         ("tell", {"value": {"$step": "file"}}),

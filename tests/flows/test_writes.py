@@ -128,7 +128,7 @@ class Receipt:
     day: date
 
 
-def test_typed_results_and_dataframes_come_back_as_they_were(make, fails_once, lines):
+def test_typed_results_and_dataframes_come_back_as_they_were(make, fails_once, lines, tmp_path):
     @skill(read_only=True)
     def load() -> pd.DataFrame:
         lines.append("loaded")
@@ -143,7 +143,9 @@ def test_typed_results_and_dataframes_come_back_as_they_were(make, fails_once, l
         {"id": "store", "skill": store, "arguments": {"frame": {"$step": "load"}}},
         {"id": "then", "skill": fails_once, "arguments": {"value": {"$step": "store"}}},
     )
-    results = compile_flow(*make(*steps), retries=1)()
+    with temporary_settings({PREFECT_LOCAL_STORAGE_PATH: tmp_path}):
+        results = compile_flow(*make(*steps), retries=1)()
+    assert not list(tmp_path.glob("skillweaver-*"))
     assert (results["then"], list(results["load"]["a"])) == (Receipt(date(2024, 1, 2)), [1])
     assert lines == ["loaded", "stored"]
 

@@ -14,7 +14,7 @@ INTERRUPTED = 130
 
 # A command is imported only when it is used, from `commands/<name>.py`.
 COMMANDS = {
-    "init": "Write a starter project.",
+    "init": "Write a config for the skills in a project, or a starter project.",
     "skills": "List the skills, and anything that did not load.",
     "search": "Rank the skills for a text.",
     "plan": "Route a request and show its plan. Calls no skill.",

@@ -51,7 +51,7 @@ class LibraryOptions(Options):
 
         path = self.config or (CONFIG_NAME if Path(CONFIG_NAME).exists() else None)
         config = Config.load(path)
-        if not (self.skills or config.sources):
+        if not (self.skills or config.sources or any(server.block for server in config.servers.values())):
             cause = f"{path} lists no sources" if path else f"there is no {CONFIG_NAME} in this folder"
             raise LibraryError(
                 f"The library is empty: {cause}. Name a source with --skills tools.py or a config with --config FILE, "

@@ -1,6 +1,5 @@
 """A run as a person sees it: the steps while they run, then the results."""
 
-import shlex
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,6 +18,7 @@ from prefect_skillweaver.cli.output import count, say, text
 from prefect_skillweaver.flows.report import Call, Listener, RunReport, StepEvent
 from prefect_skillweaver.flows.server import Server
 from prefect_skillweaver.plan.model import Plan, Step
+from prefect_skillweaver.tasks.places import resume_command
 from prefect_skillweaver.values import as_text, shorten, to_display
 
 _PREVIEW_ROWS = 12
@@ -147,15 +147,10 @@ def _show_report(report: RunReport, steps: Sequence[Step], *, speculated: bool, 
     elif place := report.url or report.flow_run_id:
         say(("Link         ", "dim"), place)
     if report.exit_status and report.flow_run_id:
-        say(("To go on     ", "dim"), _resume_command(report))
-
-
-def _resume_command(report: RunReport) -> str:
-    approvals = dict.fromkeys(call.step for call in report.waiting if call.reason == "approval")
-    doubts = [call.place for call in report.waiting if call.reason != "approval"]
-    words = [f"--approve {shlex.quote(step)}" for step in approvals]
-    words += [f"--mark {shlex.quote(place)}=<done or not-done>" for place in doubts[:5]]
-    return " ".join([f"skillweaver resume {report.flow_run_id}", *words, *["…"] * (len(doubts) > 5)])
+        say(
+            ("To go on     ", "dim"),
+            resume_command(report.flow_run_id, [(call.reason, call.place) for call in report.waiting]),
+        )
 
 
 def _speculation(report: RunReport) -> str:
@@ -167,7 +162,7 @@ def _speculation(report: RunReport) -> str:
 
 
 def _show_call(call: Call) -> None:
-    say((call.place, "bold"), (f"  {call.skill} {_REASONS[call.reason]}", "yellow"))
+    say((call.place.typed, "bold"), (f"  {call.skill} {_REASONS[call.reason]}", "yellow"))
     for name, value in call.arguments.items():
         say(f"  {name} ", ("= ", "dim"), shorten(as_text(value), _ARGUMENT_LENGTH))
     say()

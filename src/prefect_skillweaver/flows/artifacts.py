@@ -40,6 +40,7 @@ def plan_page(plan: Plan, library: Library) -> str:
         parts.append(f"> {markdown.text(plan.request, 2000)}")
     if len(plan.steps) <= MAX_DRAWN and len(plan.edges) <= 3 * MAX_DRAWN:
         parts.append(markdown.block(mermaid(plan, writes), "mermaid"))
+        parts.append("A solid arrow carries data, and a dotted one only sets the order.")
     else:
         parts.append(f"The plan has {len(plan.steps):,} steps, which is too many to draw.")
     rows = [
@@ -60,7 +61,8 @@ def mermaid(plan: Plan, writes: set[str]) -> str:
     nodes = {step.id: f"s{index}" for index, step in enumerate(plan.steps)}
     lines = ["flowchart TD"]
     for step in plan.steps:
-        label = f'"{_label(step.id)}<br/>{_label(step.skill)}"'
+        traits = ", ".join(_traits(step, step.id in writes))
+        label = f'"{_label(step.id)}<br/>{_label(step.skill)}<br/>{traits}"'
         lines.append(f"  {nodes[step.id]}[[{label}]]" if step.id in writes else f"  {nodes[step.id]}({label})")
     for step in plan.steps:
         inputs = step.inputs
@@ -74,7 +76,25 @@ def _label(text: str) -> str:
 
 def speculation_page(report: Report) -> str:
     totals = [str(report.launched), str(report.committed), str(report.discarded), f"{report.seconds_saved:.2f}"]
-    return "\n\n".join(["# Speculation", _table(["Started early", "Committed", "Wasted", "Seconds saved"], [totals])])
+    rows = [
+        [
+            call.step or "",
+            call.skill,
+            f"{call.started:.2f}",
+            call.reason,
+            f"{call.probability:.0%}",
+            call.fate.value,
+            f"{call.seconds_saved:.2f}",
+        ]
+        for call in report.launches
+    ]
+    parts = [
+        "# Speculation",
+        _table(["Started early", "Committed", "Wasted", "Seconds saved"], [totals]),
+        "A Committed step's bar hides its head start. The total counts only what shortened the critical path.",
+        _table(["Step", "Skill", "Started at, s", "Why", "Chance", "What became of it", "Seconds saved"], rows),
+    ]
+    return "\n\n".join(parts)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

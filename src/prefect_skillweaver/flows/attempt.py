@@ -15,9 +15,10 @@ from prefect_skillweaver.plan.model import Plan, Step
 from prefect_skillweaver.plan.references import Bindings
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.tasks.calls import Caller, Request
-from prefect_skillweaver.tasks.journal import Place, SupersededError
+from prefect_skillweaver.tasks.journal import SupersededError
+from prefect_skillweaver.tasks.places import Place
 from prefect_skillweaver.tasks.questions import Wait
-from prefect_skillweaver.tasks.step import Done, TaskSpec
+from prefect_skillweaver.tasks.spec import Done, TaskSpec
 from prefect_skillweaver.values import shorten
 
 READS_AT_ONCE = 16

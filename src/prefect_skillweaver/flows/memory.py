@@ -13,11 +13,12 @@ from prefect_skillweaver.plan.references import Bindings, ItemRef, StepRef, refe
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.tasks.calls import Request
-from prefect_skillweaver.tasks.journal import Journal, Place
+from prefect_skillweaver.tasks.journal import Journal
 from prefect_skillweaver.tasks.keeping import NotKeptError, keep, restore
+from prefect_skillweaver.tasks.places import Place
 from prefect_skillweaver.tasks.questions import Wait
 from prefect_skillweaver.tasks.records import Record, digest
-from prefect_skillweaver.tasks.step import Done
+from prefect_skillweaver.tasks.spec import Done
 from prefect_skillweaver.tasks.writes import arguments_digest
 from prefect_skillweaver.values import to_json
 

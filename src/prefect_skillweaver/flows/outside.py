@@ -8,7 +8,6 @@ from typing import Any
 from uuid import UUID
 
 from prefect.client.schemas.objects import FlowRun
-from prefect.context import AsyncClientContext
 from prefect.exceptions import ObjectNotFound
 from prefect.utilities.urls import url_for
 
@@ -16,8 +15,10 @@ from prefect_skillweaver.errors import InputError
 from prefect_skillweaver.flows.loop import run_sync
 from prefect_skillweaver.flows.report import Call, RunReport
 from prefect_skillweaver.plan.model import Plan, Step
+from prefect_skillweaver.tasks.client import api_client
 from prefect_skillweaver.tasks.decisions import open_calls
-from prefect_skillweaver.tasks.journal import Journal, Place
+from prefect_skillweaver.tasks.journal import Journal
+from prefect_skillweaver.tasks.places import Place
 from prefect_skillweaver.tasks.questions import POLL_SECONDS
 from prefect_skillweaver.tasks.records import Records
 
@@ -42,12 +43,12 @@ async def opened(flow_run_id: str | UUID) -> AsyncIterator[tuple[FlowRun, Journa
         run_id = UUID(str(flow_run_id).strip().partition("?")[0].rstrip("/").rpartition("/")[2])
     except ValueError:
         raise InputError(f"{flow_run_id} is not a flow run's id. Copy the id, or the run's link.") from None
-    async with AsyncClientContext.get_or_create() as clients:
+    async with api_client() as client:
         try:
-            run = await clients.client.read_flow_run(run_id)
+            run = await client.read_flow_run(run_id)
         except ObjectNotFound:
             raise InputError(f"This Prefect server has no flow run {run_id}. Check PREFECT_API_URL.") from None
-        yield run, await Journal.read(await Records.of(clients.client, run))
+        yield run, await Journal.read(await Records.of(client, run))
 
 
 async def follow(run: FlowRun, journal: Journal) -> RunReport:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from prefect_skillweaver.speculation.account import Report
+from prefect_skillweaver.tasks.places import Place
 from prefect_skillweaver.values import to_display
 
 StepState = Literal["running", "completed", "committed", "skipped", "failed", "not_run", "waiting", "reused", "dry_run"]
@@ -34,8 +35,8 @@ class Call:
     arguments: Mapping[str, Any]
 
     @property
-    def place(self) -> str:
-        return self.step if self.item is None else f"{self.step}:{self.item}"
+    def place(self) -> Place:
+        return Place(self.step, self.item)
 
     def to_dict(self) -> dict[str, Any]:
         place = {"step": self.step, "item": self.item, "reason": self.reason, "skill": self.skill}

@@ -23,7 +23,7 @@ from prefect_skillweaver.plan.checker import require_runnable
 from prefect_skillweaver.plan.model import Plan
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.tasks import questions
-from prefect_skillweaver.tasks.decisions import Decisions, Mark
+from prefect_skillweaver.tasks.decisions import Decisions, Mark, open_calls
 from prefect_skillweaver.tasks.journal import Journal, SupersededError
 from prefect_skillweaver.tasks.keeping import NotKeptError, restore
 from prefect_skillweaver.tasks.records import Record
@@ -66,6 +66,9 @@ def resume(
             _require_stopped(run, journal, force=force)
             await questions.apply_answers(journal)
             decisions = Decisions.check(journal, approve, marks)
+            asked = journal.question.get("calls")
+            if run.state and run.state.is_paused() and asked == open_calls(journal) and not (approve or marks):
+                return await outside_view(run, journal)
             if run.state and run.state.is_paused() and journal.question.get("alive"):
                 await decisions.record(journal)
                 if await _wake_holder(run, journal):

@@ -7,30 +7,34 @@ from pathlib import Path
 from typing import Any
 
 from prefect.client.schemas.objects import FlowRun, State, StateType
-from prefect.context import AsyncClientContext, FlowRunContext
+from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, Pause
 from prefect.logging import get_run_logger
+from prefect.states import Cancelled
 from prefect.utilities.urls import url_for
 
 from prefect_skillweaver.errors import InputError, RunError, WaitingError
 from prefect_skillweaver.flows import artifacts
 from prefect_skillweaver.flows.attempt import Attempt, Ending, explain
+from prefect_skillweaver.flows.cancellation import RunCancelledError, watched
 from prefect_skillweaver.flows.loop import run_sync
 from prefect_skillweaver.flows.memory import Memory
 from prefect_skillweaver.flows.report import Call, Listener, RunReport
+from prefect_skillweaver.flows.speculation import run_scope
 from prefect_skillweaver.plan.arguments import parameter_values
 from prefect_skillweaver.plan.checker import require_runnable
 from prefect_skillweaver.plan.document import dumps_json
 from prefect_skillweaver.plan.model import Plan
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.speculation.lookahead import Lookahead
-from prefect_skillweaver.speculation.speculator import Speculator
 from prefect_skillweaver.tasks import questions
 from prefect_skillweaver.tasks.calls import Caller, Request
+from prefect_skillweaver.tasks.client import api_client
 from prefect_skillweaver.tasks.journal import Journal, SupersededError
-from prefect_skillweaver.tasks.keeping import keep
+from prefect_skillweaver.tasks.keeping import discard, keep
 from prefect_skillweaver.tasks.records import Records
 from prefect_skillweaver.tasks.remote import Cluster
+from prefect_skillweaver.tasks.tracebacks import trimmed
 
 PlanSource = Plan | Callable[[], Plan]
 """A plan, or what makes one. Either way a later attempt follows the plan of the first."""
@@ -72,10 +76,13 @@ async def arun_plan(
     context = FlowRunContext.get()
     if context is None or context.flow_run is None:
         raise InputError("A plan runs inside a Prefect flow. Call the flow itself, not its `.fn`.")
-    async with AsyncClientContext.get_or_create() as clients:
+    async with api_client() as client:
         run = _Run(context, context.flow_run, library, options or RunOptions())
         try:
-            results = await run.run(await Records.of(clients.client, context.flow_run), plan, parameters)
+            async with watched(client, context.flow_run):
+                results = await run.run(await Records.of(client, context.flow_run), plan, parameters)
+        except RunCancelledError as error:
+            return Cancelled(message=str(error))
         except SupersededError as error:
             run.report.errors[""] = str(error)
             # The run's state now belongs to the other worker, and Abort leaves it alone.
@@ -100,20 +107,26 @@ class _Run:
             if finding.severity == "warning":
                 self.log.warning("%s", finding)
         parameters = parameter_values(plan, given)
-        if journal.plan is None:
-            await journal.keep_plan(dumps_json(plan.to_dict()), await keep(parameters, Any, self.library.redact))
         memory = Memory(plan, self.library, journal, parameters, journal.clock)
-        drawn = asyncio.create_task(artifacts.publish_plan(plan, self.library)) if journal.attempt == 1 else None
+        chores = []
+        if journal.plan is None:
+            chores.append(asyncio.create_task(self._keep_plan(journal, plan, parameters)))
+            chores.append(asyncio.create_task(artifacts.publish_plan(plan, self.library)))
+            # Reads need not wait for the journal.
+            if any(step.approval or not self.library.get(step.skill).policy.read_only for step in plan.steps):
+                await chores[0]
         try:
             while waits := await self._attempt(plan, journal, memory):
                 await self._wait(journal, waits)
         finally:
             self._summarise(plan, memory)
-            if drawn:
-                await drawn
+            await asyncio.gather(*chores)
         if failed := {name: ending.error for name, ending in self.endings.items() if ending.error}:
             message = "\n".join(f"Step {name} failed: {explain(error)}" for name, error in list(failed.items())[:20])
-            raise RunError(message) from next(iter(failed.values()))
+            raise RunError(message) from trimmed(next(iter(failed.values())))
+        # A subflow keeps its values, as its parent may yet be retried.
+        if self.flow_run.parent_task_run_id is None:
+            await discard(journal.values)
         return self.report.results
 
     async def _open(self, records: Records) -> Journal:
@@ -148,19 +161,20 @@ class _Run:
             self.log.warning("The plan has changed since this run began. It goes on with the plan that it began with.")
         return plan
 
+    async def _keep_plan(self, journal: Journal, plan: Plan, parameters: Mapping[str, Any]) -> None:
+        await journal.keep_plan(dumps_json(plan.to_dict()), await keep(parameters, Any, self.library.redact))
+
     async def _attempt(self, plan: Plan, journal: Journal, memory: Memory) -> list[questions.Wait]:
         options = self.options
-        deployment = f"deployment:{self.flow_run.deployment_id}" if self.flow_run.deployment_id else None
         # A later attempt reuses journalled reads, so an early call there would mostly be waste.
         speculate = options.speculate and not options.dry_run and journal.attempt == 1
-        async with Speculator(self.library).scope(options.principal or deployment, enabled=speculate) as scope:
+        async with run_scope(self.library, options.principal, enabled=speculate) as scope:
             ahead = Lookahead(scope, plan, memory.bindings.parameters, memory.bindings.clock)
             caller = Caller(self.library, journal, ahead, Cluster.of(self.context.task_runner, self.library))
             ahead.start()
             await Attempt(plan, caller, memory, self.endings, listener=options.listener, dry_run=options.dry_run).run()
         if speculate:
             self.report.speculation = scope.report()
-            await artifacts.publish_speculation(self.report.speculation)
         for ending in self.endings.values():
             if isinstance(ending.error, SupersededError):
                 raise ending.error
@@ -180,7 +194,7 @@ class _Run:
             raise Pause(state=state)
         after = await questions.until_resumed(journal, run)
         if after is None or not after.is_running():
-            raise Abort(f"The run was {after.name if after else 'deleted'} while it waited.")
+            raise RunCancelledError("The run was ended while it waited.")
         if await journal.taken_after(journal.attempt):
             raise SupersededError("Another worker has taken over this run.")
         await journal.take_over()

@@ -21,7 +21,7 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 def step_arguments(step: Step, skill: Skill, bindings: Bindings) -> dict[str, Any]:
     """Exactly what the step's call is given."""
-    shapes = _parameter_shapes(skill)
+    shapes = parameter_shapes(skill)
     arguments = {}
     for name, written in step.arguments.items():
         value, shape = resolve(written, bindings), shapes.get(name, Shape.of({}))
@@ -59,7 +59,7 @@ def holds(when: Any, bindings: Bindings) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _parameter_shapes(skill: Skill) -> dict[str, Shape]:
+def parameter_shapes(skill: Skill) -> dict[str, Shape]:
     return Shape.of(skill.input_schema).fields
 
 
@@ -111,7 +111,7 @@ def validate(skill: Skill, arguments: Mapping[str, Any]) -> str | None:
 
 def misfit(value: Any, shape: Shape) -> str | None:
     """Why a value of plain data fails a schema."""
-    return _first_fault(_validator(shape.root).evolve(schema=dict(shape.schema)), value, set())
+    return _first_fault(_validator_at(shape), value, set())
 
 
 def _first_fault(validator: "Validator", data: Any, ignored: set[str]) -> str | None:
@@ -130,6 +130,11 @@ def _first_fault(validator: "Validator", data: Any, ignored: set[str]) -> str | 
 @lru_cache(maxsize=4096)
 def _validator_of(skill: Skill) -> "Validator":
     return _validator(skill.input_schema)
+
+
+@lru_cache(maxsize=4096)
+def _validator_at(shape: Shape) -> "Validator":
+    return _validator(shape.root).evolve(schema=dict(shape.schema))
 
 
 def _validator(schema: Schema) -> "Validator":

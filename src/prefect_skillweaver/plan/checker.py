@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from prefect_skillweaver.errors import LibraryError, PlanError
 from prefect_skillweaver.plan import drift
-from prefect_skillweaver.plan.arguments import conform, misfit, schema_fault
+from prefect_skillweaver.plan.arguments import conform, misfit, parameter_shapes, schema_fault
 from prefect_skillweaver.plan.fit import Fit, edge_fit, shape_fit
 from prefect_skillweaver.plan.model import Plan, Step
 from prefect_skillweaver.plan.references import (
@@ -25,6 +25,7 @@ from prefect_skillweaver.plan.references import (
     resolve,
 )
 from prefect_skillweaver.plan.schemas import NoSuchFieldError, Shape
+from prefect_skillweaver.skills.builtin import result_schema
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.skills.model import Skill
 
@@ -44,8 +45,10 @@ class Finding:
         return f"{f'step {self.step}: ' if self.step else ''}{self.message} {self.fix}"
 
 
-def check(plan: Plan, library: Library) -> list[Finding]:
-    """Every finding about a plan. It calls no skill."""
+def check(plan: Plan, library: Library, *, live: bool = True) -> list[Finding]:
+    """Every finding about a plan. It calls no skill. If `live`, it asks the plan's servers what they offer today."""
+    if live:
+        library.refresh({step.skill for step in plan.steps})
     return list(_Checker(plan, library).findings())
 
 
@@ -63,7 +66,7 @@ def require_runnable(plan: Plan, library: Library) -> list[Finding]:
     for step in plan.steps:
         if (skill := library.get(step.skill)).kind == "catalog":
             raise PlanError(f"{skill.id} is only described in a catalogue, so it cannot run. Add its real source.")
-        if skill.kind == "instructions" and not (library.config.llm.base_url or library.config.llm.block):
+        if skill.kind == "instructions" and not library.config.llm.is_set:
             raise PlanError(f"{skill.id} is a set of instructions, which a language model must follow. Set [llm].")
     return findings
 
@@ -164,7 +167,7 @@ class _Checker:
             case ParamRef(name):
                 return Shape.of(self.plan.parameters.get(name))
             case StepRef(name, path) if name in self.steps and self.steps[name].skill in self.skills:
-                result = Shape.of(self.skills[self.steps[name].skill].output_schema)
+                result = Shape.of(result_schema(self.skills[self.steps[name].skill], self.steps[name].arguments))
                 if self.steps[name].for_each is not None:
                     result = Shape({"type": "array", "items": result.schema}, result.root)
                 return result.at(path)
@@ -184,7 +187,7 @@ class _Checker:
         for name in skill.required:
             if name not in step.arguments:
                 yield Finding(step.id, f"{skill.id} needs the argument {name}.", f"Add {name} under `arguments`.")
-        shapes = Shape.of(skill.input_schema).fields
+        shapes = parameter_shapes(skill)
         takes_more = skill.input_schema.get("additionalProperties", "properties" not in skill.input_schema)
         for name, value in step.arguments.items():
             if name in shapes:
@@ -219,7 +222,7 @@ class _Checker:
             producer, origin = self.skills[before.skill], f"the result of {before.id}"
             if reference.path:
                 origin = f"{reference.path} of {before.id}"
-            elif before.for_each is None and name in skill.parameters:
+            elif before.for_each is None and name in skill.parameters and producer.kind != "instructions":
                 fit, given = edge_fit(producer, None, skill, name), _type_name(producer.output_type, source)
         wanted = _type_name(skill.input_types.get(name, Any), target)
         if fit is Fit.NO:

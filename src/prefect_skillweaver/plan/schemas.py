@@ -35,7 +35,7 @@ def json_type(value: Any) -> str | None:
     return next((name for kind, name in _JSON_TYPES.items() if isinstance(value, kind)), None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shape:
     """A schema, with the document that its local `$ref`s point into. An empty one says nothing."""
 

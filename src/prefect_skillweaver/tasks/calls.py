@@ -11,11 +11,13 @@ from prefect_skillweaver.plan.arguments import validate
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.speculation.lookahead import Lookahead
-from prefect_skillweaver.tasks.journal import Journal, Place, SupersededError
+from prefect_skillweaver.tasks.journal import Journal, SupersededError
 from prefect_skillweaver.tasks.keeping import keep
+from prefect_skillweaver.tasks.places import Place
 from prefect_skillweaver.tasks.records import Record
 from prefect_skillweaver.tasks.remote import Cluster
-from prefect_skillweaver.tasks.step import Done, StepTasks, TaskSpec
+from prefect_skillweaver.tasks.spec import Done, TaskSpec
+from prefect_skillweaver.tasks.step import StepTasks
 from prefect_skillweaver.tasks.writes import write_once
 
 
@@ -84,7 +86,11 @@ class Caller:
         if not skill.policy.read_only:
             call = partial(write_once, self.journal, place, skill, request.digest, call, partial(self._keep, skill))
         outcome = await self.ahead.confirm(place.step, skill, request.arguments, call)
-        return Done(outcome.value, "Committed", "It was started early.") if outcome.committed else Done(outcome.value)
+        return (
+            Done(outcome.value, "Committed", f"It started early, and saved {outcome.seconds_saved:.2f} s.")
+            if outcome.committed
+            else Done(outcome.value)
+        )
 
     async def _send(
         self, request: Request, seconds: float | None, claim: Callable[[], Awaitable[None]] | None = None

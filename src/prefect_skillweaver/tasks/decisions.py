@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from prefect_skillweaver.errors import InputError
-from prefect_skillweaver.tasks.journal import Journal, Place
+from prefect_skillweaver.tasks.journal import Journal
+from prefect_skillweaver.tasks.places import Place
 from prefect_skillweaver.tasks.records import Record
 from prefect_skillweaver.values import shorten
 
@@ -22,8 +23,8 @@ class Mark:
 
 @dataclass(frozen=True)
 class Decisions:
-    approvals: Mapping[str, str]
-    """The digest of the arguments that were shown, by step."""
+    approvals: set[tuple[str, str]]
+    """Each a step, and the digest of the arguments that were shown."""
     marks: Mapping[Place, Mark]
     tries: Mapping[Place, tuple[int, str]]
     """What the journal said of each marked write when the person spoke."""
@@ -31,7 +32,8 @@ class Decisions:
     @classmethod
     def check(cls, journal: Journal, approve: Sequence[str], marks: Sequence[Mark]) -> "Decisions":
         asked = open_calls(journal)
-        pending = {call["step"]: call["covers"] for call in asked if call["reason"] == "approval"}
+        shown = [(call["step"], call["covers"]) for call in asked if call["reason"] == "approval"]
+        pending = dict(shown)
         for step in approve:
             if step not in pending and not _was_approved(journal, step):
                 raise InputError(f"{step} is not waiting for approval. Those that are: {', '.join(pending) or 'none'}.")
@@ -39,10 +41,10 @@ class Decisions:
         doubtful |= {place for place in journal.places() if journal.entry(place).state == "unknown"}
         marked = {place: mark for mark in marks for place in _places(journal, mark, doubtful)}
         tries = {place: _standing(journal, place) for place in marked}
-        return cls({step: pending[step] for step in approve if step in pending}, marked, tries)
+        return cls({pair for pair in shown if pair[0] in approve}, marked, tries)
 
     async def record(self, journal: Journal) -> None:
-        for step, covers in self.approvals.items():
+        for step, covers in self.approvals:
             await journal.approve(step, covers, by="resume")
         for place, mark in self.marks.items():
             result = dict(mark.result) if mark.result else journal.entry(place).result

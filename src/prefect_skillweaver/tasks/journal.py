@@ -18,6 +18,7 @@ from typing import Literal, Self
 from uuid import UUID
 
 from prefect_skillweaver.errors import InputError, RunError
+from prefect_skillweaver.tasks.places import Place
 from prefect_skillweaver.tasks.records import Record, Records, digest
 
 VERSION = 1
@@ -25,22 +26,6 @@ VERSION = 1
 
 class SupersededError(RunError):
     """Another worker has taken over the run."""
-
-
-@dataclass(frozen=True)
-class Place:
-    """A call's place in a run. Arguments are no part of it: two equal writes at two places both happen."""
-
-    step: str
-    item: int | str | None = None
-
-    def __str__(self) -> str:
-        return self.step if self.item is None else f"{self.step}[{self.item}]"
-
-    @property
-    def typed(self) -> str:
-        """As a person names it on the command line."""
-        return self.step if self.item is None else f"{self.step}:{self.item}"
 
 
 @dataclass(frozen=True)
@@ -151,8 +136,9 @@ class Journal:
 
     def item_count(self, step: str) -> int:
         """How many calls the step had when its writes were claimed."""
-        digests = (self.entry(place).arguments for place in self.places(step))
-        return max((int(text.rpartition("/")[2]) for text in digests if text), default=len(self.places(step)))
+        items = [place for place in self.places(step) if isinstance(place.item, int)]
+        digests = (self.entry(place).arguments for place in items)
+        return max((int(text.rpartition("/")[2]) for text in digests if text), default=len(items))
 
     def entry(self, place: Place) -> Entry:
         tries = self._tries.get(place.step, {}).get(place, 0)
@@ -186,6 +172,12 @@ class Journal:
 
     async def keep_result(self, name: str, result: Record) -> None:
         await self._create(f"result-{digest(name)}-{self.attempt}", result)
+
+    @property
+    def values(self) -> list[Record]:
+        """Every value that was kept."""
+        kept = (record if key.startswith("result-") else record.get("result") for key, record in self.known.items())
+        return [record for record in (*kept, self.known.get("plan", {}).get("parameters")) if record]
 
     def approved(self, step: str, arguments: str) -> bool:
         return f"approval-{digest(step, arguments)}" in self.known

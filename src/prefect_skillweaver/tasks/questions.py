@@ -17,7 +17,8 @@ from pydantic import Field, create_model
 from prefect_skillweaver.errors import RunError
 from prefect_skillweaver.tasks import markdown
 from prefect_skillweaver.tasks.calls import Request
-from prefect_skillweaver.tasks.journal import Journal, Place
+from prefect_skillweaver.tasks.journal import Journal
+from prefect_skillweaver.tasks.places import Place, resume_command
 from prefect_skillweaver.tasks.records import Record, digest
 from prefect_skillweaver.values import shorten, to_display
 
@@ -48,10 +49,8 @@ def advice(waits: Sequence[Wait], run: FlowRun) -> str:
         f"{wait.request.place.step if wait.reason == 'approval' else wait.request.place} {_WHY[wait.reason]}"
         for wait in waits
     )
-    flags = dict.fromkeys(
-        "--approve STEP" if wait.reason == "approval" else "--mark STEP[:ITEM]=done|not-done" for wait in waits
-    )
-    return f"{shorten('; '.join(causes), 600)}. Decide with: skillweaver resume {run.id} {' '.join(flags)}"
+    command = resume_command(run.id, [(wait.reason, wait.request.place) for wait in waits])
+    return f"{shorten('; '.join(causes), 600)}. Decide with Resume in the run's menu, or with: {command}"
 
 
 async def record(
@@ -134,7 +133,14 @@ def _form(calls: Sequence[Record]) -> type[RunInput]:
         heading = f"**{markdown.text(title)}**: {markdown.text(first['skill'])} {_WHY[first['reason']]}."
         sections += [heading, markdown.block(lines, "json")]
     form = create_model("Decision", __base__=RunInput, **fields)
-    return form.with_initial_data(description="\n\n".join([*sections, "To refuse, cancel the run."]))
+    return form.with_initial_data(
+        description="\n\n".join(
+            [
+                *sections,
+                "Set what you have decided, then resume. What you leave is asked again. To refuse, cancel the run.",
+            ]
+        )
+    )
 
 
 async def apply_answers(journal: Journal) -> None:

@@ -2,15 +2,12 @@
 
 import copy
 import functools
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
-from uuid import UUID
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import TaskRunResult
 from prefect.context import TaskRunContext
 from prefect.states import Completed
 from prefect.task_engine import run_task_async
@@ -19,26 +16,8 @@ from prefect.utilities.callables import get_call_parameters
 
 from prefect_skillweaver.errors import SkillFailedError
 from prefect_skillweaver.skills.model import Skill
-
-
-@dataclass(frozen=True)
-class Done:
-    """A call's value, and the name of the Completed state that says where it came from."""
-
-    value: Any = None
-    state: str = "Completed"
-    message: str | None = None
-
-
-@dataclass(frozen=True)
-class TaskSpec:
-    """How a task run appears, and the limits that the plan puts on it."""
-
-    id: UUID
-    name: str
-    upstream: Sequence[UUID] = ()
-    retries: int | None = None
-    timeout: float | None = None
+from prefect_skillweaver.tasks import light
+from prefect_skillweaver.tasks.spec import Done, TaskSpec
 
 
 class StepTasks:
@@ -119,6 +98,8 @@ async def _run(
     *,
     own: bool = False,
 ) -> Done:
+    if not own and light.suits(task):
+        return await light.run(task, spec, body)
     outcomes: list[Done] = []
     errors: list[Exception] = []
 
@@ -139,7 +120,7 @@ async def _run(
     task.fn = functools.wraps(task.fn)(call) if own else call
     task_run = await task.create_local_run(id=spec.id)
     task_run.name = spec.name
-    task_run.task_inputs = {"wait_for": [TaskRunResult(id=before) for before in spec.upstream]}
+    task_run.task_inputs = spec.task_inputs()
     state: Any = await run_task_async(task, task_run=task_run, parameters=parameters, return_type="state")
     if state.is_completed():
         return outcomes[-1] if outcomes else Done(await state.aresult(), "Cached")

@@ -8,7 +8,8 @@ from typing import Any
 
 from prefect_skillweaver.errors import NotSentError, OutcomeUnknownError, SkillFailedError
 from prefect_skillweaver.skills.model import Skill
-from prefect_skillweaver.tasks.journal import Journal, Place
+from prefect_skillweaver.tasks.journal import Journal
+from prefect_skillweaver.tasks.places import Place
 from prefect_skillweaver.tasks.records import Record
 from prefect_skillweaver.values import NoJsonFormError, canonical
 
