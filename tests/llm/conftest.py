@@ -1,9 +1,14 @@
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
+from prefect_skillweaver import Library
+from prefect_skillweaver.config.settings import Config
 from prefect_skillweaver.llm import client
 from prefect_skillweaver.llm.scripted import ScriptedServer
+
+SHOP = Path(__file__).with_name("store.py")
 
 
 @pytest.fixture(autouse=True)
@@ -29,3 +34,21 @@ def in_turn():
         return lambda request: left.pop(0) if len(left) > 1 else left[0]
 
     return script
+
+
+@pytest.fixture
+def shop():
+    """The shop's library, on a language model."""
+
+    def library(llm, *more, **tables):
+        return Library(SHOP, *more, config=Config(llm=llm, **tables))
+
+    return library
+
+
+@pytest.fixture
+def calls():
+    """The calls that the shop has had in this test."""
+    made = Library(SHOP).get("append_note").function.__globals__["CALLS"]
+    made.clear()
+    return made

@@ -57,7 +57,7 @@ class Model:
         *,
         purpose: str,
         check: Callable[[Any], str | None] | None = None,
-        on_text: Callable[[str], None] | None = None,
+        on_text: Callable[[str], object] | None = None,
         since: float | None = None,
     ) -> Any:
         """The answer: text, or data that fits a schema. Raises LLMError.
@@ -112,7 +112,7 @@ class Model:
         transport: "Transport",
         body: dict[str, Any],
         purpose: str,
-        on_text: Callable[[str], None] | None,
+        on_text: Callable[[str], object] | None,
         since: float,
     ) -> "Completion":
         from prefect_skillweaver.llm.transport import TransientError

@@ -1,7 +1,7 @@
 """The parts that prompts are made of. What others wrote goes in as JSON, so that it cannot pass for our own lines."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from prefect_skillweaver.plan.schemas import Shape
@@ -41,16 +41,18 @@ def gist(text: str, length: int) -> str:
 
 def skill_line(skill: Skill, length: int = 80) -> str:
     """A skill's id, and what it says of itself."""
-    return f"{_bare(skill.id)}: {gist(skill.description, length)}"
+    return f"{as_name(skill.id)}: {gist(skill.description, length)}"
 
 
-def skill_card(skill: Skill, length: int, parameter_length: int) -> str:
+def skill_card(skill: Skill, length: int, parameter_length: int, without: Collection[str] = ()) -> str:
     """A skill with its parameters. `?` marks those that may be left out."""
     lines = [skill_line(skill, length)]
     for name, shape in parameters_of(skill).items():
-        about = str(shape.schema.get("description") or "")
+        if name in without:
+            continue
+        about = str(shape.schema.get("description") or "") if parameter_length else ""
         mark = "" if name in skill.required else "?"
-        lines.append(f"  {_bare(name)}{mark} ({type_of(shape)}) {gist(about, parameter_length) if about else ''}")
+        lines.append(f"  {as_name(name)}{mark} ({type_of(shape)}) {gist(about, parameter_length) if about else ''}")
     return "\n".join(line.rstrip() for line in lines)
 
 
@@ -69,9 +71,10 @@ def type_of(shape: Shape, nesting: int = _NESTING) -> str:
         return f"list of {type_of(shape.item, nesting - 1)}"
     if nesting and shape.fields:
         fields = list(shape.fields.items())[:MAX_PARAMETERS]
-        return "{" + ", ".join(f"{_bare(name)}: {type_of(field, nesting - 1)}" for name, field in fields) + "}"
+        return "{" + ", ".join(f"{as_name(name)}: {type_of(field, nesting - 1)}" for name, field in fields) + "}"
     return "|".join(sorted(shape.types - {"null"})) or "any"
 
 
-def _bare(name: str) -> str:
+def as_name(name: str) -> str:
+    """A name, escaped like any data but without quotes."""
     return as_data(name, 200).strip('"')

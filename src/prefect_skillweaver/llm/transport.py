@@ -51,7 +51,7 @@ class Transport:
             base_url=endpoint.base_url, api_key=endpoint.key or "none", max_retries=0, timeout=None
         )
 
-    async def complete(self, body: Mapping[str, Any], seconds: float, on_text: Callable[[str], None]) -> Completion:
+    async def complete(self, body: Mapping[str, Any], seconds: float, on_text: Callable[[str], object]) -> Completion:
         """One streamed answer. `on_text` gets all of it so far, whenever an object in it closes."""
         server = f"The model's server at {self.endpoint.label}"
         try:
@@ -88,7 +88,7 @@ class Transport:
             self._model = names[0]
         return self._model
 
-    async def _read(self, body: Mapping[str, Any], on_text: Callable[[str], None]) -> Completion:
+    async def _read(self, body: Mapping[str, Any], on_text: Callable[[str], object]) -> Completion:
         size = sum(len(message["content"]) for message in body["messages"])
         began: float | None = time.monotonic()
         text, blank, ending, counts = io.StringIO(), 0, None, {}
