@@ -1,10 +1,17 @@
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 from prefect_skillweaver import Library
 from prefect_skillweaver.errors import LibraryError, RoutingError, UnknownSkillError
 from prefect_skillweaver.router.index import SkillIndex
-from prefect_skillweaver.router.keywords import name_words
+from prefect_skillweaver.router.keyword_cache import SMALLEST, cached_keywords
+from prefect_skillweaver.router.keywords import KeywordIndex, name_words
 from prefect_skillweaver.router.vector_cache import FILE_NAME
 from prefect_skillweaver.skills.model import Skill
 
@@ -25,7 +32,7 @@ def index_of(descriptions, progress=None):
 def encoded(descriptions):
     """How many texts it takes to index these skills."""
     counts = [0]
-    index_of(descriptions, lambda what, done, total: what == "Indexing skills" and counts.append(done))
+    index_of(descriptions, lambda what, done, total: what == "Indexing skills" and counts.append(done)).search("photo")
     return counts[-1]
 
 
@@ -66,6 +73,33 @@ def test_a_damaged_index_is_rebuilt(home):
     (home / FILE_NAME).write_bytes(b"damaged" * 1000)
     assert [encoded(SKILLS), encoded(SKILLS)] == [5, 0]
     assert np.allclose(index_of(SKILLS).vectors, vectors)
+
+
+def test_a_damaged_vector_is_encoded_again(home):
+    assert encoded(SKILLS) == 5
+    with closing(sqlite3.connect(home / FILE_NAME)) as database, database:
+        database.execute("UPDATE vectors SET vector = zeroblob(length(vector)) WHERE rowid = 1")
+    assert [encoded(SKILLS), encoded(SKILLS)] == [1, 0]
+
+
+def test_saved_keywords_score_the_same_and_are_rebuilt_if_damaged(home):
+    documents = [f"tool {number} 주문" for number in range(SMALLEST)]
+    expected = KeywordIndex.of(documents).scores(["7 주문"])
+    for damage in [None, None, lambda data: data[:-200], lambda data: data[:500] + b"xxxx" + data[504:]]:
+        if damage:
+            [saved] = home.rglob("*.npz")
+            saved.write_bytes(damage(saved.read_bytes()))
+        assert np.array_equal(cached_keywords(documents, home).scores(["7 주문"]), expected)
+    assert cached_keywords(["other", *documents[1:]], home).scores(["other"]).argmax() == 0
+
+
+def test_processes_that_build_at_once_agree(tmp_path):
+    catalog = tmp_path / "skills.jsonl"
+    catalog.write_text("".join(f'{{"name": "t{number}"}}\n' for number in range(SMALLEST)))
+    command = [sys.executable, "-m", "prefect_skillweaver", "search", "t7", "--json", "--skills", catalog]
+    running = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in range(3)]
+    for out, err in [process.communicate() for process in running]:
+        assert (json.loads(out)["skills"][0], "Warning" in err) == ("t7", False)
 
 
 def test_search_works_where_nothing_can_be_stored(tmp_path, monkeypatch, caplog):

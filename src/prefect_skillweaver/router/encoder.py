@@ -44,6 +44,8 @@ class Encoder:
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
 
+    encode_queries = encode
+
     def token_states(self, texts: Sequence[str]) -> list[tuple[list[Span], Vectors]]:
         """For each text, the character span and the state of every token. The two markers are left out."""
         tokenised = [self._model()[0].with_spans(text) for text in texts]

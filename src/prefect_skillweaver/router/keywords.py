@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,13 +24,18 @@ def name_words(name: str) -> str:
 
 def terms(text: str) -> list[str]:
     """The terms by which a text is found: stems of words, and pairs of characters where there are no spaces."""
+    return list(chain.from_iterable(map(_terms_of_word, text.split())))
+
+
+@lru_cache(maxsize=1 << 17)
+def _terms_of_word(text: str) -> tuple[str, ...]:
     found: list[str] = []
     for run, word in _TERM.findall(name_words(unicodedata.normalize("NFKC", text))):
         if run:
             found += [run[start : start + 2] for start in range(max(1, len(run) - 1))]
         elif stem := _stem(word):
             found.append(stem)
-    return found
+    return tuple(found)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -41,21 +48,32 @@ def _stem(word: str) -> str | None:
 
 
 class KeywordIndex:
-    """BM25 over a fixed list of documents."""
+    """BM25 over a fixed list of documents: a sparse matrix of weights, with a column a term."""
 
-    def __init__(self, documents: Sequence[str]) -> None:
+    def __init__(
+        self, size: int, vocabulary: Sequence[str], starts: NDArray[Any], documents: NDArray[Any], weights: NDArray[Any]
+    ) -> None:
+        self._size = size
+        self.columns = {term: column for column, term in enumerate(vocabulary)}
+        self.starts, self.documents, self.weights = starts, documents, weights
+
+    @classmethod
+    def of(cls, documents: Sequence[str]) -> Self:
         import bm25s
 
         logging.getLogger("bm25s").setLevel(logging.WARNING)  # It sets DEBUG, which Prefect's handler would print.
-        self._size = len(documents)
-        self._bm25 = bm25s.BM25()
+        bm25 = bm25s.BM25()
         # The filler keeps the vocabulary from being empty; no text yields it as a term.
-        self._bm25.index([terms(document) or ["_"] for document in documents], show_progress=False)
+        bm25.index([terms(text) or ["_"] for text in documents], create_empty_token=False, show_progress=False)
+        vocabulary = sorted(bm25.vocab_dict, key=bm25.vocab_dict.get)
+        return cls(len(documents), vocabulary, *(bm25.scores[part] for part in ("indptr", "indices", "data")))
 
     def scores(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """The raw BM25 score of each document for each text: 0 where they share no term."""
         scores = np.zeros((len(texts), self._size), np.float32)
-        for row, text in enumerate(texts):
-            if found := list(dict.fromkeys(terms(text))):
-                scores[row] = self._bm25.get_scores(found)
+        for row, text in zip(scores, texts, strict=True):
+            for term in dict.fromkeys(terms(text)):
+                if (column := self.columns.get(term)) is not None:
+                    span = slice(*self.starts[column : column + 2])
+                    row[self.documents[span]] += self.weights[span]
         return scores

@@ -5,12 +5,13 @@ import logging
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from prefect_skillweaver.router.encoder import Encoder, Vectors
+from prefect_skillweaver.router.encoder import Vectors
 from prefect_skillweaver.router.model_files import Progress
 
 FILE_NAME = "vectors-1.sqlite"
@@ -20,13 +21,21 @@ CHUNK = 256
 logger = logging.getLogger(__name__)
 
 
-def cached_vectors(texts: Sequence[str], encoder: Encoder, home: Path, progress: Progress | None = None) -> Vectors:
+class TextEncoder(Protocol):
+    name: str
+    """It changes whenever the vectors would."""
+    dimensions: int
+
+    def encode(self, texts: Sequence[str]) -> Vectors: ...
+
+    def encode_queries(self, texts: Sequence[str]) -> Vectors: ...
+
+
+def cached_vectors(texts: Sequence[str], encoder: TextEncoder, home: Path, progress: Progress | None = None) -> Vectors:
     """The vector of each text. They are stored by encoder and content, so all libraries and processes share them."""
     path = home / FILE_NAME
     keys = [hashlib.sha256(f"{encoder.name}\n{text}".encode(errors="replace")).digest()[:16] for text in texts]
-    size = encoder.dimensions * np.dtype(np.float32).itemsize
-    stored = _execute(path, "SELECT key, vector FROM vectors WHERE key = ?", [(key,) for key in keys])
-    known = {key: vector for key, vector in stored if len(vector) == size}
+    known = _stored(path, keys, encoder.dimensions)
     wanted = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
     missing = sorted(wanted, key=lambda key: len(wanted[key]))
     for start in range(0, len(missing), CHUNK):
@@ -37,8 +46,22 @@ def cached_vectors(texts: Sequence[str], encoder: Encoder, home: Path, progress:
         known.update(rows)
         if progress:
             progress("Indexing skills", start + len(chunk), len(missing))
-    joined = bytearray().join(known[key] for key in keys)
-    return np.frombuffer(joined, np.float32).reshape(len(keys), encoder.dimensions)
+    return _matrix([known[key] for key in keys], encoder.dimensions)
+
+
+def _stored(path: Path, keys: Sequence[bytes], dimensions: int) -> dict[bytes, bytes]:
+    """The stored vectors that are still of unit length: SQLite does not notice damage inside a value."""
+    ordered = sorted(keys)
+    ordered += [b""] * (-len(ordered) % CHUNK)
+    batches = [tuple(ordered[start : start + CHUNK]) for start in range(0, len(ordered), CHUNK)]
+    rows = _execute(path, f"SELECT key, vector FROM vectors WHERE key IN ({', '.join('?' * CHUNK)})", batches)
+    rows = [row for row in rows if isinstance(row[1], bytes) and len(row[1]) == dimensions * 4]
+    vectors = _matrix([vector for _, vector in rows], dimensions)
+    return dict(compress(rows, abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01))
+
+
+def _matrix(vectors: Sequence[bytes], dimensions: int) -> Vectors:
+    return np.frombuffer(bytearray().join(vectors), np.float32).reshape(len(vectors), dimensions)
 
 
 def _execute(path: Path, statement: str, rows: Sequence[tuple[bytes, ...]]) -> list[Any]:

@@ -63,6 +63,15 @@ def is_built_in(skill: Skill) -> bool:
     return skill.kind == "instructions" and skill.id in BUILT_IN
 
 
+def is_ask(skill: Skill) -> bool:
+    return is_built_in(skill) and skill.id == ASK.id
+
+
+def is_agent(skill: Skill) -> bool:
+    """Whether a model carries it out by calling other skills: the agent step, or a SKILL.md."""
+    return skill.kind == "instructions" and not is_ask(skill)
+
+
 def result_schema(skill: Skill, arguments: Mapping[str, Any]) -> Schema | None:
     """The schema of a call's result. That of a built-in skill follows the call's own `output`."""
     output = arguments.get("output")

@@ -56,6 +56,8 @@ def schemas_of(hints: Mapping[str, Any], mode: JsonSchemaMode) -> tuple[dict[str
 
 def fit(value: Any, hint: Any) -> Any:
     """A value as the hinted type: the very same object if it already is one. Raises if it cannot be."""
+    if _is_list_of(value, hint):
+        return value
     adapter = _adapter(hint)
     try:
         (fitted,) = adapter.validate_python((value,))
@@ -69,6 +71,19 @@ def fit(value: Any, hint: Any) -> Any:
     if hasattr(value, "columns") and isinstance(fitted, list | tuple | set | frozenset):
         raise TypeError("a table read as a list would give only the names of its columns")
     return fitted
+
+
+def _is_list_of(value: Any, hint: Any) -> bool:
+    """Whether a list plainly fits. Pydantic would copy each of its records to say so."""
+    if not (type(value) is list and (typing.get_origin(hint) or hint) is list):
+        return False
+    (item,) = typing.get_args(hint) or (Any,)
+    if item is Any:
+        return True
+    if typing.get_origin(item) is dict and typing.get_args(item) in ((), (Any, Any), (str, Any)):
+        keyed_by_text = typing.get_args(item)[:1] == (str,)
+        return {*map(type, value)} <= {dict} and (not keyed_by_text or {*map(type, set().union(*value))} <= {str})
+    return isinstance(item, type) and {*map(type, value)} <= {item}
 
 
 def _already_fits(value: Any, fitted: Any) -> bool:
