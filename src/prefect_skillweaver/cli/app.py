@@ -25,6 +25,7 @@ COMMANDS = {
     "eval": "Measure routing on labelled requests.",
     "replay": "Show what speculation would save on recorded traces.",
     "history": "Show or clear what speculation has learned.",
+    "serve": "Serve the router to an MCP client.",
 }
 
 
