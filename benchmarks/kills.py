@@ -80,7 +80,7 @@ def _work(pipe: Connection, api: str, disk: str, plan: Plan, run_id: str | None,
 
     with temporary_settings({PREFECT_API_URL: api, PREFECT_LOCAL_STORAGE_PATH: disk}):
         if run_id is None:
-            report = launch(plan, library, {}, RunOptions(report=report, listener=listener))
+            report = launch(plan, library, {}, RunOptions(report=report, listener=listener, stay=False))
         else:
             decided = [Mark(place, bool(value), {"json": value} if value else None) for place, value in marks.items()]
             report = resume(run_id, marks=decided, force=True, library=library, listener=listener)

@@ -64,7 +64,7 @@ def test_an_approval_survives_a_retry_but_not_a_change_of_arguments(desk, client
     desk.down = True
     assert resume(run_id, approve=["each", "one"], library=desk.library).state == "FAILED"
     desk.down = False
-    report = launch(desk.plan, desk.library, {"title": "other"}, RunOptions(), client.read_flow_run(run_id))
+    report = launch(desk.plan, desk.library, {"title": "other"}, RunOptions(stay=False), client.read_flow_run(run_id))
     assert ([call.arguments for call in report.waiting], desk.tickets) == ([{"title": "other"}], ["order 0", "order 1"])
 
 

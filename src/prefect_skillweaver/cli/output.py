@@ -26,6 +26,12 @@ def reserve_stdout() -> None:
     sys.stdout = sys.stderr
 
 
+def release_stdout() -> None:
+    """Undo `reserve_stdout`, for a protocol that guards standard output itself."""
+    os.dup2(stdout.file.fileno(), 1)
+    sys.stdout = sys.__stdout__
+
+
 def interactive() -> bool:
     """Whether there is a person to ask."""
     return sys.stdin is not None and sys.stdin.isatty() and stderr.file.isatty()

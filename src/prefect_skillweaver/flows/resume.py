@@ -86,7 +86,7 @@ def resume(
             raise InputError(str(error)) from error
         if isinstance(then, RunReport):
             return then
-        options = RunOptions(principal=then.principal, listener=listener, attempt=[then.attempt])
+        options = RunOptions(principal=then.principal, listener=listener, stay=False, attempt=[then.attempt])
         return launch(then.plan, then.library, then.parameters, options, then.run)
 
 
