@@ -213,6 +213,7 @@ def test_a_required_value_that_was_not_said_is_asked_for_and_never_invented(mode
         ("Track parcel 1420", [call("track_parcel", parcel_number=42)], 'no use of "1420"'),
         ("Find the customer c-7", [call("delete_customer", customer_id="c-7")], "may not ask for"),
         ("Find the customer ana@example.com", [FIND, call("list_orders", customer_id="ana@example.com")], "needed"),
+        ("Tell me a joke", [call("count_visitors")], "nothing to do with"),
         ("Append the note hi", [call("append_note", note="hi")] * 2, "same write twice"),
         ("Do not delete customer c-7", [call("delete_customer", customer_id="c-7")], "forbids"),
         ("Append the note hi if it rains", [call("append_note", note="hi")], "may not honour"),

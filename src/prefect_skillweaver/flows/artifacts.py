@@ -1,4 +1,4 @@
-"""What a run shows in the Prefect UI beside its graph: the plan, and what speculation did."""
+"""What a run shows in the Prefect UI beside its graph: the plan, what speculation did, and the model's tokens."""
 
 import logging
 import re
@@ -6,6 +6,7 @@ import re
 from prefect.artifacts import MarkdownArtifact
 from prefect.client.orchestration import get_client
 
+from prefect_skillweaver.llm.usage import Meter
 from prefect_skillweaver.plan.model import Plan, Step
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.speculation.account import Report
@@ -24,6 +25,14 @@ async def publish_plan(plan: Plan, library: Library) -> None:
 async def publish_speculation(report: Report) -> None:
     if report.launched:
         await _publish("speculation", "What was started early", speculation_page(report))
+
+
+async def publish_tokens(meter: Meter) -> None:
+    if meter.by_purpose:
+        counts = [*meter.by_purpose.items(), ("Total", meter.total)]
+        rows = [[purpose, *(f"{count:,}" for count in vars(usage).values())] for purpose, usage in counts]
+        table = _table(["For", "Requests", "Prompt tokens", "Completion tokens"], rows)
+        await _publish("tokens", "What the language model was used for", f"# Tokens\n\n{table}")
 
 
 async def _publish(key: str, description: str, page: str) -> None:

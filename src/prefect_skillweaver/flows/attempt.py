@@ -8,11 +8,13 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from prefect_skillweaver.errors import ResolutionError, SkillweaverError
+from prefect_skillweaver.flows.agent import AgentRun, HaltedError
 from prefect_skillweaver.flows.memory import Memory
 from prefect_skillweaver.flows.report import Listener, StepEvent, StepState
 from prefect_skillweaver.plan.arguments import holds, items_of, step_arguments
 from prefect_skillweaver.plan.model import Plan, Step
 from prefect_skillweaver.plan.references import Bindings
+from prefect_skillweaver.skills.builtin import is_agent
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.tasks.calls import Caller, Request
 from prefect_skillweaver.tasks.journal import SupersededError
@@ -100,9 +102,10 @@ class Attempt:
         except ResolutionError as error:
             await self.caller.tasks.fail(skill, spec, error)
             raise
-        if self.dry_run and (step.approval or not skill.policy.read_only):
+        # An agent makes its reads, and stops itself at its first write.
+        if self.dry_run and (step.approval or not (skill.policy.read_only or is_agent(skill))):
             return await self._withhold(skill, spec, requests)
-        if step.approval or not skill.policy.read_only:
+        if not self.dry_run and (step.approval or not skill.policy.read_only):
             requests = await self.memory.prepare(step, requests)
             if waits := self.memory.waits(step, requests):
                 return Ending("waiting", waits=waits)
@@ -152,6 +155,8 @@ class Attempt:
         return self._conclude(step, requests, ids, [outcomes[index] for index in range(len(requests))])
 
     async def _call(self, step: Step, request: Request, spec: TaskSpec) -> Done:
+        if is_agent(request.skill):
+            return await AgentRun(step, request, self.caller, self.memory, dry_run=self.dry_run).run(spec)
         if (done := await self.memory.finished_write(step, request)) is not None:
             return await self.caller.tasks.show(request.skill, spec, done)
         return await self.caller.call(request, spec)
@@ -165,6 +170,10 @@ class Attempt:
             self.memory.results[step.id] = dones[0].value if step.for_each is None else [done.value for done in dones]
             names = {done.state for done in dones}
             return Ending(_STATES.get(names.pop(), "completed") if len(names) == 1 else "completed", ids)
+        if halts := [error for _, error in failures if isinstance(error, HaltedError)]:
+            waits = [wait for halt in halts for wait in halt.waits]
+            withheld = [request for halt in halts for request in halt.withheld]
+            return Ending("waiting" if waits else "dry_run", ids, waits=waits, withheld=withheld)
         request, error = failures[0]
         if step.for_each is not None:
             count = f"{len(failures)} of {len(requests)} items failed. Item {request.place.item}"

@@ -9,6 +9,7 @@ from prefect.exceptions import Abort, Pause
 from prefect.flow_engine import run_flow
 
 from prefect_skillweaver.flows.compile import build_flow
+from prefect_skillweaver.flows.head_start import HeadStart
 from prefect_skillweaver.flows.report import Listener, RunReport
 from prefect_skillweaver.flows.run import RunOptions
 from prefect_skillweaver.flows.signature import parameters_of
@@ -26,9 +27,10 @@ def execute(
     dry_run: bool = False,
     principal: str | None = None,
     listener: Listener | None = None,
+    head_start: HeadStart | None = None,
 ) -> RunReport:
     """Run a plan as a flow. A run that fails or waits is reported, and only bad input raises."""
-    options = RunOptions(speculate=speculate, dry_run=dry_run, principal=principal, listener=listener)
+    options = RunOptions(speculate, dry_run, principal, listener, stay=False, head_start=head_start)
     return launch(plan, library, parameters, options)
 
 
@@ -37,7 +39,7 @@ def launch(
 ) -> RunReport:
     """Start a new flow run, or go on with one."""
     report = options.report or RunReport()
-    flow = build_flow(plan, library, replace(options, report=report, stay=False))
+    flow = build_flow(plan, library, replace(options, report=report))
     values = parameter_values(plan, parameters)
     named = {parameter.name: values[parameter.key] for parameter in parameters_of(plan)}
     try:

@@ -50,7 +50,7 @@ class Memory:
         journal = self.journal
         if any(journal.entry(place).state != "open" for place in journal.places(step.id)):
             return True
-        return step.approval and any(call["step"] == step.id for q in journal.questions.values() for call in q["calls"])
+        return any(call["step"] == step.id for q in journal.questions.values() for call in q["calls"])
 
     def _ancestors(self, names: list[str], seen: set[str]) -> set[str]:
         """The steps whose results lead to these, other than those already seen."""
@@ -95,14 +95,12 @@ class Memory:
         skill = self.library.get(step.skill)
         waits, open_requests = [], []
         places = {request.place for request in requests}
-        vanished = [Request(place, skill, {}) for place in self.journal.places(step.id) if place not in places]
+        others = [place for place in self.journal.places(step.id) if place not in places]
+        vanished = [Request(place, skill, {}) for place in others if not _is_an_agents(place)]
         for request in requests + vanished:
-            entry = self.journal.entry(request.place)
-            if entry.state == "unknown" and not (skill.policy.idempotent or skill.policy.read_only):
-                waits.append(Wait(request, "unknown_outcome"))
-            elif entry.state != "open" and entry.arguments not in (None, request.digest):
-                waits.append(Wait(request, "arguments_changed"))
-            elif entry.state != "done" and request.place in places:
+            if wait := self.doubt(request):
+                waits.append(wait)
+            elif self.journal.entry(request.place).state != "done" and request.place in places:
                 open_requests.append(request)
         covers = digest([request.digest for request in requests])
         if step.approval and not self.journal.approved(step.id, covers):
@@ -110,6 +108,15 @@ class Memory:
             doubtful = [wait.request for wait in waits if wait.request.place in places]
             waits += [Wait(request, "approval", covers) for request in doubtful + open_requests]
         return waits
+
+    def doubt(self, request: Request) -> Wait | None:
+        """What an earlier attempt left of a write that only a person can settle."""
+        entry, policy = self.journal.entry(request.place), request.skill.policy
+        if entry.state == "unknown" and not (policy.idempotent or policy.read_only):
+            return Wait(request, "unknown_outcome")
+        if entry.state != "open" and entry.arguments not in (None, request.digest):
+            return Wait(request, "arguments_changed")
+        return None
 
     async def finished_write(self, step: Step, request: Request) -> Done | None:
         """The outcome of a write that an earlier attempt finished."""
@@ -120,7 +127,7 @@ class Memory:
                 raise NotKeptError("a person marked it done without one")
             value = await restore(entry.result, request.skill.output_type)
         except NotKeptError as cause:
-            if step.id in self._read_from:
+            if step.id in self._read_from and not _is_an_agents(request.place):
                 raise RunError(
                     f"The write is finished, but a later step needs its result, and {cause}. "
                     f"Supply it with: skillweaver resume RUN --mark {request.place.typed}=done --result JSON"
@@ -149,3 +156,8 @@ class Memory:
         if step.for_each is None or not known(step.for_each, has_item=False):
             return [preview(None, None)]
         return [preview(index, item) for index, item in enumerate(items_of(step.for_each, self.bindings))]
+
+
+def _is_an_agents(place: Place) -> bool:
+    """Whether an agent made the call, and so answers for it: its places are named, and a step's own are numbered."""
+    return isinstance(place.item, str)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from prefect_skillweaver.llm.usage import Usage
 from prefect_skillweaver.speculation.account import Report
 from prefect_skillweaver.tasks.places import Place
 from prefect_skillweaver.values import to_display
@@ -54,6 +55,7 @@ class RunReport:
     errors: dict[str, str] = field(default_factory=dict)
     """By step; an error of the run as a whole is under the empty name."""
     speculation: Report = field(default_factory=Report)
+    tokens: Usage = field(default_factory=Usage)
     waiting: list[Call] = field(default_factory=list)
     would_call: list[Call] = field(default_factory=list)
 
@@ -69,6 +71,7 @@ class RunReport:
             "results": {step: to_display(value) for step, value in self.results.items()},
             "errors": self.errors,
             "speculation": self.speculation.to_dict(),
+            "tokens": vars(self.tokens),
             "waiting": [call.to_dict() for call in self.waiting],
             "would_call": [call.to_dict() for call in self.would_call],
         }

@@ -1,7 +1,8 @@
 """A plan's run inside a Prefect flow run: its journal, its attempts, its pauses and its artifacts."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,12 @@ from prefect_skillweaver.errors import InputError, RunError, WaitingError
 from prefect_skillweaver.flows import artifacts
 from prefect_skillweaver.flows.attempt import Attempt, Ending, explain
 from prefect_skillweaver.flows.cancellation import RunCancelledError, watched
+from prefect_skillweaver.flows.head_start import HeadStart
 from prefect_skillweaver.flows.loop import run_sync
 from prefect_skillweaver.flows.memory import Memory
 from prefect_skillweaver.flows.report import Call, Listener, RunReport
 from prefect_skillweaver.flows.speculation import run_scope
+from prefect_skillweaver.llm.usage import Meter, metering
 from prefect_skillweaver.plan.arguments import parameter_values
 from prefect_skillweaver.plan.checker import require_runnable
 from prefect_skillweaver.plan.document import dumps_json
@@ -31,7 +34,7 @@ from prefect_skillweaver.tasks import questions
 from prefect_skillweaver.tasks.calls import Caller, Request
 from prefect_skillweaver.tasks.client import api_client
 from prefect_skillweaver.tasks.journal import Journal, SupersededError
-from prefect_skillweaver.tasks.keeping import discard, keep
+from prefect_skillweaver.tasks.keeping import NotKeptError, discard, keep, restore
 from prefect_skillweaver.tasks.records import Records
 from prefect_skillweaver.tasks.remote import Cluster
 from prefect_skillweaver.tasks.tracebacks import trimmed
@@ -52,6 +55,8 @@ class RunOptions:
     """Whether the process stays while the run is paused. A deployed run never does."""
     attempt: list[int] = field(default_factory=list)
     """The attempt that `resume` has claimed for this run, until it is used."""
+    head_start: HeadStart | None = None
+    """What the planning of this run has begun."""
 
 
 class _Finished(State[dict[str, Any]]):
@@ -79,7 +84,7 @@ async def arun_plan(
     async with api_client() as client:
         run = _Run(context, context.flow_run, library, options or RunOptions())
         try:
-            async with watched(client, context.flow_run):
+            async with _counting_tokens(run), watched(client, context.flow_run):
                 results = await run.run(await Records.of(client, context.flow_run), plan, parameters)
         except RunCancelledError as error:
             return Cancelled(message=str(error))
@@ -89,6 +94,17 @@ async def arun_plan(
             raise Abort(str(error)) from error
     # After a retry, Prefect answers a returned state with the error of the attempt before.
     return results if context.flow_run.run_count > 1 else _Finished(type=StateType.COMPLETED, data=results)
+
+
+@asynccontextmanager
+async def _counting_tokens(run: "_Run") -> AsyncIterator[None]:
+    head_start = run.options.head_start
+    with metering(head_start.meter if head_start else Meter()) as meter:
+        try:
+            yield
+        finally:
+            run.report.tokens = meter.total
+            await artifacts.publish_tokens(meter)
 
 
 class _Run:
@@ -106,7 +122,7 @@ class _Run:
         for finding in await asyncio.to_thread(require_runnable, plan, self.library):
             if finding.severity == "warning":
                 self.log.warning("%s", finding)
-        parameters = parameter_values(plan, given)
+        parameters = parameter_values(plan, await self._parameters(journal, plan, given))
         memory = Memory(plan, self.library, journal, parameters, journal.clock)
         chores = []
         if journal.plan is None:
@@ -161,6 +177,15 @@ class _Run:
             self.log.warning("The plan has changed since this run began. It goes on with the plan that it began with.")
         return plan
 
+    async def _parameters(self, journal: Journal, plan: Plan, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Those of the first attempt: a deployment may have changed since, and the writes that remain must not."""
+        if journal.plan is None or self.flow_run.deployment_id is None:
+            return given
+        try:
+            return dict(await restore(journal.parameters))
+        except NotKeptError:
+            return {name: value for name, value in given.items() if name in plan.parameters}
+
     async def _keep_plan(self, journal: Journal, plan: Plan, parameters: Mapping[str, Any]) -> None:
         await journal.keep_plan(dumps_json(plan.to_dict()), await keep(parameters, Any, self.library.redact))
 
@@ -168,7 +193,8 @@ class _Run:
         options = self.options
         # A later attempt reuses journalled reads, so an early call there would mostly be waste.
         speculate = options.speculate and not options.dry_run and journal.attempt == 1
-        async with run_scope(self.library, options.principal, enabled=speculate) as scope:
+        begun = options.head_start.take() if speculate and options.head_start else None
+        async with run_scope(self.library, options.principal, enabled=speculate, begun=begun) as scope:
             ahead = Lookahead(scope, plan, memory.bindings.parameters, memory.bindings.clock)
             caller = Caller(self.library, journal, ahead, Cluster.of(self.context.task_runner, self.library))
             ahead.start()

@@ -16,7 +16,7 @@ from prefect_skillweaver.flows import artifacts
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.speculation.calls import digest
 from prefect_skillweaver.speculation.history import Row
-from prefect_skillweaver.speculation.speculator import Scope, Speculator
+from prefect_skillweaver.speculation.speculator import Scope
 
 EVENT = "skillweaver.speculation.reported"
 STORAGE_SECONDS = 10
@@ -28,17 +28,25 @@ class _StoredHistory(BaseModel):
 
 
 @asynccontextmanager
-async def run_scope(library: Library, principal: str | None, *, enabled: bool = True) -> AsyncIterator[Scope]:
-    """The scope of the flow run around the caller. The principal is by default its deployment."""
+async def run_scope(
+    library: Library, principal: str | None, *, enabled: bool = True, begun: Scope | None = None
+) -> AsyncIterator[Scope]:
+    """The scope of the flow run around the caller. The principal is by default its deployment.
+
+    A scope that was `begun` while the run was planned is taken over.
+    """
     context = FlowRunContext.get()
     assert context is not None
     assert context.flow_run is not None
     run, config = context.flow_run, library.config.speculation
     deployment = f"deployment:{run.deployment_id}" if run.deployment_id else None
     name = config.history_storage if enabled and config.history_days else None
-    async with Speculator(library).scope(principal or deployment, enabled=enabled) as scope:
+    scope = begun or Scope(library, principal or deployment, enabled=enabled)
+    try:
         storage = await _restore(scope, name) if name else None
         yield scope
+    finally:
+        await scope.close()
     if storage:
         await _store(scope, storage)
     if (report := scope.report()).launched:

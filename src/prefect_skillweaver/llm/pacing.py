@@ -8,6 +8,7 @@ follows the server's queue metrics if it has any, and its latency otherwise.
 import asyncio
 import heapq
 import itertools
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ POLL_SECONDS = 0.2
 _RUNNING = ("vllm:num_requests_running", "llamacpp:requests_processing")
 _WAITING = ("vllm:num_requests_waiting", "llamacpp:requests_deferred")
 _JITTER_SECONDS = 0.05
+_LOOKS = 10
 
 
 @dataclass(frozen=True)
@@ -93,14 +95,17 @@ class Pacer:
             self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
+        # vLLM shows requests as waiting between two of its steps too, so no single look says how many it can run.
+        running: deque[int] = deque(maxlen=_LOOKS)
         while self._queue:
             await asyncio.sleep(POLL_SECONDS)
             load = await self._read_load()
             self._has_metrics = load is not None
             if load is None:
                 return
+            running.append(load.running)
             if load.waiting:
                 # A few stay in the server's queue, so that a slot that comes free is never idle.
-                self._set(load.running + max(1, load.running // 8))
+                self._set(max(max(running) + max(1, max(running) // 8), self.limit / 2))
             elif self._queue and load.running >= self.limit - 1:
                 self._set(max(self.limit + 1, self.limit * 1.5))

@@ -3,13 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from prefect_skillweaver.errors import NotSentError, OutcomeUnknownError, SkillFailedError
+from prefect_skillweaver.llm.ask import ask
+from prefect_skillweaver.llm.client import Model
 from prefect_skillweaver.plan.arguments import validate
+from prefect_skillweaver.skills.builtin import is_ask
 from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.skills.model import Skill
+from prefect_skillweaver.speculation.dialogue import Dialogue
 from prefect_skillweaver.speculation.lookahead import Lookahead
 from prefect_skillweaver.tasks.journal import Journal, SupersededError
 from prefect_skillweaver.tasks.keeping import keep
@@ -41,6 +45,12 @@ class Caller:
     ahead: Lookahead
     cluster: Cluster | None = None
     tasks: StepTasks = field(default_factory=StepTasks)
+    dialogue: Dialogue | None = None
+    """Predicts in place of `ahead`, for the calls of an agent."""
+
+    @cached_property
+    def model(self) -> Model:
+        return Model(self.library.config.llm)
 
     async def call(self, request: Request, spec: TaskSpec) -> Done:
         """Make a call as a task run. Raises a CallError."""
@@ -85,7 +95,8 @@ class Caller:
         call = partial(self._send, request, seconds)
         if not skill.policy.read_only:
             call = partial(write_once, self.journal, place, skill, request.digest, call, partial(self._keep, skill))
-        outcome = await self.ahead.confirm(place.step, skill, request.arguments, call)
+        confirm = self.dialogue.confirm if self.dialogue else partial(self.ahead.confirm, place.step)
+        outcome = await confirm(skill, request.arguments, call)
         return (
             Done(outcome.value, "Committed", f"It started early, and saved {outcome.seconds_saved:.2f} s.")
             if outcome.committed
@@ -95,11 +106,13 @@ class Caller:
     async def _send(
         self, request: Request, seconds: float | None, claim: Callable[[], Awaitable[None]] | None = None
     ) -> Any:
-        via = None
+        via: Callable[[dict[str, Any]], Awaitable[Any]] | None = None
         # An MCP server is a process of its own already, and a copy on each worker would split its state.
         if self.cluster and request.skill.kind == "python":
             await self.cluster.connect()
             via = partial(self.cluster.call, request.skill)
+        elif is_ask(request.skill):
+            via = partial(ask, self.model, request.place.step, self.library.redact)
 
         async def on_send() -> None:
             if claim:

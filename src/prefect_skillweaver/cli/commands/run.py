@@ -14,6 +14,7 @@ from prefect_skillweaver.cli.options import NO_OPTIONS, LibraryOptions, Pins, pa
 from prefect_skillweaver.cli.plan_view import show_plan
 from prefect_skillweaver.cli.routing import open_router, read_pins, require_request, sure_plan
 from prefect_skillweaver.errors import InputError, RoutingError
+from prefect_skillweaver.flows.head_start import HeadStart
 from prefect_skillweaver.flows.server import Server
 from prefect_skillweaver.plan.arguments import parameter_values
 from prefect_skillweaver.plan.checker import require_valid
@@ -53,16 +54,27 @@ def run(
     with ExitStack() as stack:
         library = stack.enter_context(options.library())
         server = stack.enter_context(Server())
-        plan = saved or sure_plan(open_router(library), request, read_pins(pins, library))
-        values = _review(plan, library, given, confirmed=bool(saved or yes or dry_run), as_json=options.json)
+        speculate, confirmed = not no_speculation, bool(saved or yes or dry_run)
+        head_start = stack.enter_context(HeadStart(library, principal, given, confirmed=confirmed))
+        with head_start.planning(speculate=speculate and not dry_run):
+            plan = saved or sure_plan(open_router(library), request, read_pins(pins, library))
+        values = _review(plan, library, given, confirmed=confirmed, as_json=options.json)
+        if not confirmed and writes(plan, library):
+            head_start.drop()
         run_view.connect(stack, server)
 
         from prefect_skillweaver.flows.launch import execute
 
         with run_view.watching(plan, quiet=options.json) as listener:
-            speculate = not no_speculation
             report = execute(
-                plan, library, values, speculate=speculate, dry_run=dry_run, principal=principal, listener=listener
+                plan,
+                library,
+                values,
+                speculate=speculate,
+                dry_run=dry_run,
+                principal=principal,
+                listener=listener,
+                head_start=head_start,
             )
         return run_view.conclude(report, plan, server, as_json=options.json, speculated=speculate)
 

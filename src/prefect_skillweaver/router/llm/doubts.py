@@ -24,6 +24,9 @@ _SECOND_ACTION = re.compile(r"\bthen\b|\band \w+ (it|them|to)\b", re.IGNORECASE)
 def of_part(grounds: Grounds, part: Part, steps: Sequence[Step], library: Library) -> Iterator[str]:
     if not part.pinned and stems(part.text) and not stems(part.text) & grounds.stems:
         yield "The request does not ask for this."
+    # A model sees links that search misses, but with no value to bear one out it is too likely a shot in the dark.
+    if steps[-1].skill in part.remote and not steps[-1].arguments:
+        yield f"{steps[-1].skill} seems to have nothing to do with this."
     for position, step in enumerate(steps):
         skill = library.get(step.skill)
         if skill.id == ASK.id and _SECOND_ACTION.search(part.text):

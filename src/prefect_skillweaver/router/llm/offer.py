@@ -65,6 +65,8 @@ class Part:
     text: str
     skills: tuple[Skill, ...]
     pinned: bool = False
+    remote: frozenset[str] = frozenset()
+    """The ids of those that are offered only because nothing nearer was found."""
 
 
 def prompt(request: str, parts: Sequence[Part]) -> list[Message]:

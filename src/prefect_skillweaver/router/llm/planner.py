@@ -29,6 +29,8 @@ from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.skills.model import Skill
 
 SHORTLIST = 3
+_NEAR = 0.1
+"""The search score under which a skill shares no word with a sub-task, and next to no meaning."""
 _MODEL_WORK = re.compile(r"\b(summari[sz]e|summary|extract|classify|categori[sz]e|choose|pick|decide)\b", re.IGNORECASE)
 
 
@@ -127,7 +129,8 @@ class LLMPlanner:
         # Only for work on data that the request itself names: a model never stands in for a missing action.
         if not pinned and _MODEL_WORK.search(request) and _MODEL_WORK.search(" ".join(ranking.text.split()[:4])):
             skills.append(self._library.get(ASK.id))
-        return Part(ranking.text, tuple(dict.fromkeys(skills)), pinned)
+        remote = frozenset(hit.skill.id for hit in selector.retrieve(ranking.text) if hit.score < _NEAR and not pinned)
+        return Part(ranking.text, tuple(dict.fromkeys(skills)), pinned, remote)
 
     def _bind(self, grounds: Grounds, parts: Sequence[Part], on_text: Callable[[str], object] | None) -> Binding:
         first, schema = offer.prompt(grounds.request, parts), offer.schema(grounds.request, parts)
