@@ -36,11 +36,12 @@ def found(router, text, limit=10):
         ("Save it to /tmp/q3/cats.md.", "Save it to md file.", ("write file contents",)),
         ('sum up "sales.csv"', 'sum up "csv file"', ("read file contents",)),
         ("see https://a.example/x?y=1, ana@example.com", "see url, email address", ("fetch url",)),
+        ("사진 크기를 줄여줘", "사진 크기를 줄여", ()),
         ("list ~/music/", "list music directory", ()),
         ("git/git_log on node.js 3.5 and/or 1/2", "git/git_log on node.js 3.5 and/or 1/2", ()),
         ("decode " + "QUJD" * 50_000, "decode", ()),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_literal_counts_by_its_kind(text, whole, implied):
     parts = parts_of(text)

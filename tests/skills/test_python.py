@@ -5,6 +5,7 @@ import enum
 import pickle
 import subprocess
 import sys
+import typing
 from collections.abc import Iterable, Iterator
 from datetime import date
 from pathlib import Path
@@ -289,3 +290,27 @@ def test_modules_of_a_package_load_by_name_or_path(write, call):
     assert call(library, "corner_shop.tasks/price") == 3
     assert Library(file).get("tasks/price").function is library.get("price").function
     assert list(Library(file.parent).skills) == ["corner_shop/price"]
+
+
+def test_a_field_as_a_default_describes_and_checks_its_parameter(call):
+    from pydantic import Field
+
+    empty = Field(default_factory=list)
+
+    def find(text: str = Field(description="Words"), limit: int = Field(10, ge=1), tags: list = empty):
+        return text, limit, tags
+
+    library = Library(find)
+    skill = library.get("find")
+    assert (skill.required, skill.parameters["text"]["description"]) == (("text",), "Words")
+    assert skill.parameters["limit"] == {"type": "integer", "minimum": 1, "default": 10}
+    assert call(library, "find", text="a") == ("a", 10, [])
+    with pytest.raises(NotSentError, match="greater than or equal to 1"):
+        call(library, "find", text="a", limit=0)
+
+
+def test_a_list_that_plainly_fits_passes_untouched_and_a_near_miss_is_converted():
+    records = [{"id": 1}]
+    assert fit(records, list[dict[str, object]]) is fit(records, list[dict]) is records
+    assert [type(item) for item in fit([1, True, "2"], list[float])] == [float] * 3
+    assert fit([{1: 2}], list[dict[str, typing.Any]]) == [{"1": 2}]

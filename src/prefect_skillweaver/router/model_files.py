@@ -1,6 +1,7 @@
 """Fetching a model's files from the Hugging Face Hub, once."""
 
 import io
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,12 @@ Progress = Callable[[str, int, int | None], None]
 
 def fetch(repository: str, revision: str, name: str, progress: Progress | None) -> Path:
     """A file of a model. As `revision` is a commit, a cached file is used without asking the network."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    # The cache's documented layout. Importing the hub's own look-up costs a tenth of a cold search.
+    cached = Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots", revision, name)
+    if os.path.isfile(cached):  # noqa: PTH113  Path.is_file raises where the cache may not be read.
+        return cached
     from huggingface_hub import hf_hub_download
 
     bar = _reporting_bar(progress) if progress else None

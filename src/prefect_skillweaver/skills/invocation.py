@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from prefect_skillweaver.errors import NotSentError, SkillFailedError
 from prefect_skillweaver.files import faults
@@ -29,7 +30,7 @@ def coerce(skill: Skill, arguments: Mapping[str, Any]) -> dict[str, Any]:
     unknown = [name for name in arguments if name not in parameters]
     if unknown and skill.input_schema.get("additionalProperties") is False:
         raise NotSentError(f"{skill.id} takes no {', '.join(unknown)}. It takes: {', '.join(parameters) or 'nothing'}.")
-    fitted = dict(arguments)
+    fitted = _field_defaults(skill, arguments) | dict(arguments)
     for name, value in arguments.items():
         hint = skill.input_types.get(name, Any)
         # `limit: int = None` is common, and means that None is allowed.
@@ -43,6 +44,16 @@ def coerce(skill: Skill, arguments: Mapping[str, Any]) -> dict[str, Any]:
                 f"{skill.id} cannot take this {type(value).__name__} for {name}: {shorten(reason)}. Correct it."
             ) from None
     return fitted
+
+
+def _field_defaults(skill: Skill, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Left to itself, a function whose default is a `Field(...)` would get that object."""
+    return {
+        name: note.get_default(call_default_factory=True, validated_data=dict(given))
+        for name, hint in skill.input_types.items()
+        for note in getattr(hint, "__metadata__", ())[-1:]
+        if name not in given and isinstance(note, FieldInfo) and not note.is_required()
+    }
 
 
 def needs_thread(function: Callable[..., Any]) -> bool:

@@ -10,6 +10,8 @@ from prefect_skillweaver.config.skills import Policy
 Schema = Mapping[str, Any]
 Kind = Literal["python", "mcp", "instructions", "catalog"]
 
+_UNDECLARED = Policy()
+
 
 @dataclass(frozen=True, eq=False)
 class Skill:
@@ -32,7 +34,7 @@ class Skill:
     """Where a SKILL.md file lies, with the files that it refers to."""
     hints: Mapping[str, Any] = field(default_factory=dict)
     """An MCP tool's annotations. They are claims, and `policy` holds what is believed."""
-    policy: Policy = field(default_factory=Policy)
+    policy: Policy = _UNDECLARED
 
     function: Callable[..., Any] | None = None
     """A Python skill's plain function."""

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import GenericAlias, ModuleType
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic.fields import FieldInfo
 
 from prefect_skillweaver.errors import LibraryError
 from prefect_skillweaver.skills.decorator import Declaration, declaration_of
@@ -153,7 +155,9 @@ def _is_skill_of(member: Any, module: ModuleType) -> bool:
 
 
 def _hint(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Any:
-    return Any if parameter.annotation is parameter.empty else resolve(parameter.annotation, namespace)
+    hint = Any if parameter.annotation is parameter.empty else resolve(parameter.annotation, namespace)
+    # `limit: int = Field(10, ge=1)` is how tools are written for FastMCP and pydantic's `validate_call`.
+    return Annotated[hint, parameter.default] if isinstance(parameter.default, FieldInfo) else hint
 
 
 def _collected(hint: Any) -> Any:
@@ -169,6 +173,10 @@ def _input_schema(signature: inspect.Signature, hints: Mapping[str, Any], notes:
         if note := notes.get(name):
             schema["description"] = " ".join(note.split())
         default = signature.parameters[name].default
+        if isinstance(default, FieldInfo):
+            if default.default_factory:
+                continue
+            default = signature.empty if default.is_required() else default.default
         if default is signature.empty:
             required.append(name)
         else:

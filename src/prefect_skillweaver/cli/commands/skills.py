@@ -54,8 +54,8 @@ def _show(skill: Skill, library: Library) -> None:
     about = output.text(" ".join(skill.description[:400].split()))
     if output.stdout.is_terminal:
         about.truncate(max(20, output.stdout.width - 4), overflow="ellipsis")
-    lines = ["\n    ", about] if about else []
-    output.say("  ", (skill.id, "bold"), "  ", effect, *lines, (f"\n    {_signature(skill)}", "dim"))
+    signature = (f"\n    {_signature(skill)}", "dim")
+    output.say("  ", (skill.id, "bold"), "  ", effect, "\n    " if about else "", about, signature)
 
 
 def _signature(skill: Skill) -> str:

@@ -19,6 +19,8 @@ _SUFFIX = re.compile(r".*\w\.(\w{1,8})")
 _FILE_TYPES = re.compile(
     "csv|tsv|jsonl?|ya?ml|toml|xml|md|txt|log|pdf|docx?|xlsx?|pptx?|parquet|png|jpe?g|html?|py|zip"
 )
+_PLEASE = re.compile(r"(?:해 ?)?(?:줘요?|줄래요?|주세요|주십시오|주시겠어요)\b")
+"""The endings that make a Korean verb a request. Multilingual encoders take them for a message to be sent."""
 _DESTINATION = re.compile(r"\b(?:sav|writ|stor|export|output|creat|generat)|\b(?:to|into|as) ?\W?$", re.IGNORECASE)
 
 
@@ -54,7 +56,7 @@ def parts_of(request: str) -> Parts:
             return f"{text.rstrip('/').rpartition('/')[2]} directory"
         return "email address" if _EMAIL.fullmatch(text) else text
 
-    whole = _WORD.sub(replaced, request).strip()[:TEXT_LIMIT] or request[:TEXT_LIMIT]
+    whole = _PLEASE.sub("", _WORD.sub(replaced, request)).strip()[:TEXT_LIMIT] or request[:TEXT_LIMIT]
     return Parts(whole, _clauses(whole), tuple(implied))
 
 
