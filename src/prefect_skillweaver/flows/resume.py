@@ -76,7 +76,7 @@ def resume(
                 decisions = Decisions.check(journal, (), ())
             if run.deployment_id and not (here or library):
                 await _hand_to_pool(run, journal, decisions)
-                return await follow(run, journal)
+                return await _follow_on_pool(run, journal)
             return await _take_over(run, journal, decisions, library, stack)
 
     with ExitStack() as stack:
@@ -129,6 +129,15 @@ async def _hand_to_pool(run: FlowRun, journal: Journal, decisions: Decisions) ->
         await client.resume_flow_run(run.id)
     else:
         await client.set_flow_run_state(run.id, AwaitingRetry(), force=True)
+
+
+async def _follow_on_pool(run: FlowRun, journal: Journal) -> RunReport:
+    report = await follow(run, journal)
+    # A worker reports a killed process a second time, seconds later, which undoes a resume made in between.
+    if report.state == "CRASHED" and journal.last_attempt == journal.attempt:
+        await journal.records.client.set_flow_run_state(run.id, AwaitingRetry(), force=True)
+        return await follow(run, journal)
+    return report
 
 
 async def _take_over(

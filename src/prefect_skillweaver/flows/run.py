@@ -160,14 +160,15 @@ class _Run:
         clock = self.flow_run.expected_start_time or self.flow_run.created
         assert clock is not None
         config = self.library.config
-        origin = {"folder": str(Path.cwd())}
-        origin |= {
+        return {
+            "clock": clock.astimezone().isoformat(),
+            "dry_run": self.options.dry_run,
+            "principal": self.options.principal or "",
+            "folder": str(Path.cwd()),
             "config": str(config.file or ""),
             "root": str(config.root),
-            "principal": self.options.principal or "",
+            "sources": [str(source) if isinstance(source, str | Path) else None for source in self.library.sources],
         }
-        sources = [str(source) if isinstance(source, str | Path) else None for source in self.library.sources]
-        return {"clock": clock.astimezone().isoformat(), "dry_run": self.options.dry_run, "sources": sources} | origin
 
     async def _plan(self, journal: Journal, source: PlanSource) -> Plan:
         if journal.plan is None:
@@ -182,9 +183,12 @@ class _Run:
         if journal.plan is None or self.flow_run.deployment_id is None:
             return given
         try:
-            return dict(await restore(journal.parameters))
+            first = dict(await restore(journal.parameters))
         except NotKeptError:
             return {name: value for name, value in given.items() if name in plan.parameters}
+        if changed := [name for name, value in given.items() if first.get(name) != value]:
+            self.log.warning("This run goes on with the values that it began with for: %s.", ", ".join(changed))
+        return first
 
     async def _keep_plan(self, journal: Journal, plan: Plan, parameters: Mapping[str, Any]) -> None:
         await journal.keep_plan(dumps_json(plan.to_dict()), await keep(parameters, Any, self.library.redact))

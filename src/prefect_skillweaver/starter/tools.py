@@ -103,7 +103,7 @@ def count_by(rows: Rows, group_by: str) -> Rows:
 
 @skill(read_only=True, max_age=300)
 def top_rows(rows: Rows, limit: int = 5, column: str | None = None) -> Rows:
-    """Sort the rows and take the top ones: the best, largest or highest first.
+    """Take only the top few rows: the best, largest or highest ones.
 
     Args:
         rows: The table to rank.
