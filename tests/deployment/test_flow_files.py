@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from prefect import get_client
+from prefect.flow_engine import run_flow
 from prefect.flows import load_flow_from_entrypoint, safe_load_flow_from_entrypoint
+from prefect.states import AwaitingRetry
 from prefect.utilities.templating import find_placeholders
 
 from prefect_skillweaver import Plan
@@ -121,6 +124,25 @@ def test_a_skill_that_changes_later_stops_the_run(generate, project, prefect_api
 
     with pytest.raises(PlanError, match="- argument title"):
         load(entrypoint)()
+
+
+def test_a_run_that_outlives_its_flow_file_keeps_its_plan_and_values(generate, prefect_api):
+    Path("north.gate").write_text("broken")
+    Path("south.gate").write_text("open")
+    first = load(generate("gated.yaml", "-p", "gate=north")["entrypoint"])
+    edit = "parameters:\n  added: {type: string, default: x}"
+    Path("gated.yaml").write_text(Path("gated.yaml").read_text().replace("parameters:", edit))
+    second = load(generate("gated.yaml", "-p", "gate=south")["entrypoint"])
+
+    with get_client(sync_client=True) as client:
+        run = client.create_flow_run_from_deployment(client.create_deployment(client.create_flow(first), "outlived"))
+        assert run_flow(first, flow_run=run, parameters={}, return_type="state").is_failed()
+        Path("north.gate").write_text("open")
+        client.set_flow_run_state(run.id, AwaitingRetry(), force=True)
+        run_flow(second, flow_run=client.read_flow_run(run.id), parameters={})
+
+    assert Path("north.log").read_text().split() == ['"before"', '"beyond"']
+    assert not Path("south.log").exists()
 
 
 def test_a_file_of_the_first_format_still_runs(project, prefect_api):

@@ -8,6 +8,7 @@ from prefect.logging import get_run_logger
 
 from prefect_skillweaver.errors import RoutingError
 from prefect_skillweaver.plan.drift import with_schemas
+from prefect_skillweaver.plan.gating import gated
 from prefect_skillweaver.plan.model import Plan
 from prefect_skillweaver.router.index import SkillIndex
 from prefect_skillweaver.router.planners import planner_for
@@ -25,8 +26,4 @@ def gated_plan(request: str, values: Mapping[str, Any], library: Library) -> Pla
     if missing := [name for name, schema in plan.parameters.items() if "default" not in schema and name not in values]:
         example = json.dumps(dict.fromkeys(missing, "..."))
         raise RoutingError(f"The request does not give {', '.join(missing)}. Add it, or set `values` to {example}.")
-    steps = tuple(
-        step if library.get(step.skill).policy.read_only else step.model_copy(update={"approval": True})
-        for step in plan.steps
-    )
-    return with_schemas(plan.model_copy(update={"steps": steps}), library)
+    return with_schemas(gated(plan, library), library)
