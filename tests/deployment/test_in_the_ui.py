@@ -5,16 +5,25 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]
 
 
 @pytest.fixture
+def expect():
+    # Imported here, so that the other tests are collected without the `browser` group.
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=120_000)
+    return expect
+
+
+@pytest.fixture
 def page():
+    from playwright.sync_api import sync_playwright
+
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert chromium, "These tests need Chromium on the PATH."
-    expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
         only_local = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = playwright.chromium.launch(executable_path=chromium, args=[only_local])
@@ -34,7 +43,7 @@ def shoot(page, tmp_path):
     return save
 
 
-def test_a_run_shows_its_steps_their_states_and_its_artifacts(site, committed_run, page, shoot):
+def test_a_run_shows_its_steps_their_states_and_its_artifacts(site, committed_run, page, expect, shoot):
     states = site.steps(committed_run, 4)
     page.goto(f"{site.url}/runs/flow-run/{committed_run}")
 
@@ -60,7 +69,7 @@ def test_a_run_shows_its_steps_their_states_and_its_artifacts(site, committed_ru
     expect(page.get_by_role("columnheader", name="Seconds saved").first).to_be_visible()
 
 
-def test_the_form_shows_each_call_and_approves_them(site, page):
+def test_the_form_shows_each_call_and_approves_them(site, page, expect):
     run = site.start("approved", queue="by-form")
     site.wait(run, "PAUSED")
     page.goto(f"{site.url}/runs/flow-run/{run}")

@@ -100,9 +100,6 @@ def test_resume_finishes_a_run_whose_process_was_killed(site):
     run = site.start("gated", gate="kill")
     psutil.Process(site.eventually(lambda: site.log("kill-arrivals"))[0]["pid"]).kill()
     site.wait(run, "CRASHED")
-    # A worker reports a crash twice, some seconds apart, and the second report would end the resumed run too.
-    let_go = {"event": {"name": ["prefect.worker.executed-flow-run"]}, "related": {"id": [f"prefect.flow-run.{run}"]}}
-    site.eventually(lambda: site.post("/events/filter", filter=let_go)["events"])
     (site.folder / "kill.gate").write_text("open")
 
     assert site.skillweaver("resume", run)["state"] == "COMPLETED"
