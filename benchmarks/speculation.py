@@ -1,162 +1,106 @@
-"""Five dependent reads as a compiled plan on its second run, beside the same flow written with `.submit`.
+"""Recurring chains and new searches, beside Prefect's `.submit` and LangGraph, in real time. About seven minutes.
 
-A timer wraps each flow's own function, so creating the flow run is left out, and reading and saving history count.
+`chain`: five dependent reads of 400 ms. In a run either every value is the usual one, or every value is new. The usual
+values come in 9 runs of 10, and then in 5 of 10. Each contender begins with two untimed runs of the usual values.
+
+`choice`: search, choose and fetch, a second each, for a query never seen before. `choose` is a read that stands for a
+model, and picks the first result in 8 runs of 10. Each contender begins with three untimed runs, which pick the first.
+
+Figures are means over the ten runs, misses included. The baselines learn nothing, so three runs of each are timed.
+Every answer is checked.
 """
 
 import argparse
-import asyncio
 import functools
-import inspect
 import statistics
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.harness import prefect_server, report, scratch_home
-from prefect_skillweaver import Library, Plan, Speculator, skill
-from prefect_skillweaver.speculation.lookahead import Lookahead
+from benchmarks import speculation_service
+from benchmarks.harness import prefect_server, report
+from benchmarks.speculation_contenders import BASELINES, Link, contender
+from benchmarks.speculation_service import Service, next_key, results_for
 
-READS = 5
-
-
-@dataclass
-class Service:
-    """A stand-in for a remote store. Each answer is the key of the next read."""
-
-    latency: float
-    stride: int = 1
-    calls: list[int] = field(default_factory=list)
-
-    def read(self, key: int) -> int:
-        """Read a record, and return the key that it points at."""
-        self.calls.append(key)
-        time.sleep(self.latency)
-        return key + self.stride
+CHAIN = [Link("read", "key"), *[Link("read", "key", "next")] * 4]
+CHOICE = [Link("search", "query"), Link("choose", "results", "results"), Link("fetch", "url", "url")]
+CONTENDERS = {
+    "HTTP": ["plan", "@speculative, sync", "@speculative, async", "@speculative, submitted"],
+    "MCP": ["plan"],
+}
 
 
-def chain(skill_id: str, length: int) -> Plan:
-    keys = [0, *({"$step": f"read-{index}"} for index in range(length - 1))]
-    steps = [{"id": f"read-{index}", "skill": skill_id, "arguments": {"key": key}} for index, key in enumerate(keys)]
-    return Plan.from_dict({"name": "dependent-reads", "steps": steps})
+@dataclass(frozen=True)
+class Run:
+    start: str
+    state: dict[str, Any]
+    answer: Any
 
 
-def timed(flow: Any, service: Service) -> Callable[[], dict[str, float]]:
-    """A function that runs a flow once, checks its answer, and gives the seconds and calls that it took."""
-    body, marks = flow.fn, []
-
-    async def timed_async(*arguments: Any, **keywords: Any) -> Any:
-        marks.append(time.perf_counter())
-        result = await body(*arguments, **keywords)
-        marks.append(time.perf_counter())
-        return result
-
-    def timed_sync(*arguments: Any, **keywords: Any) -> Any:
-        marks.append(time.perf_counter())
-        result = body(*arguments, **keywords)
-        marks.append(time.perf_counter())
-        return result
-
-    flow.fn = functools.wraps(body)(timed_async if inspect.iscoroutinefunction(body) else timed_sync)
-
-    def run() -> dict[str, float]:
-        service.calls.clear()
-        answer = flow()[f"read-{READS - 1}"]
-        if answer != READS * service.stride:
-            raise SystemExit(f"{flow.name} gave {answer}, not {READS * service.stride}.")
-        return {"seconds": marks[-1] - marks[-2], "calls": len(service.calls)}
-
-    return run
+def chain_run(version: int, seconds: float) -> Run:
+    last = functools.reduce(lambda key, _: next_key(key, version), CHAIN, "first")
+    return Run("first", {"version": version, "seconds": seconds}, {"next": last})
 
 
-def submitted(service: Service) -> Any:
-    from prefect import flow, task
-
-    @task
-    def read(key: int) -> int:
-        return service.read(key)
-
-    @flow
-    def submitted_reads() -> dict[str, int]:
-        key: Any = 0
-        for _ in range(READS):
-            key = read.submit(key)
-        return {f"read-{READS - 1}": key.result()}
-
-    return submitted_reads
+def choice_run(number: int, choice: int, seconds: float) -> Run:
+    query = f"query {number}"
+    return Run(query, {"choice": choice, "seconds": seconds}, {"page": results_for(query)[choice]["url"]})
 
 
-def compiled(service: Service) -> Any:
-    from prefect_skillweaver import compile_flow
-
-    library = Library(skill(service.read, read_only=True, max_age=30))
-    return compile_flow(chain(library.get("read").id, READS), library)
-
-
-def one_round(latency: float) -> dict[str, dict[str, float]]:
-    """Each case once, starting with no history."""
-    with scratch_home():
-        service = Service(latency)
-        baseline, plan = timed(submitted(service), service), timed(compiled(service), service)
-        baseline()
-        runs = {"plan, first run": plan(), ".submit, second run": baseline(), "plan, second run": plan()}
-        service.stride = 2
-        return runs | {"plan, after every value changed": plan()}
+def measure(name: str, transport: str, chain: Sequence[Link], service: Service, runs: Sequence[Run]) -> list[float]:
+    timings = []
+    with contender(name, transport, chain, service) as once:
+        for run in runs:
+            service.call("configure", **run.state)
+            answer, seconds = once(run.start)
+            if answer != run.answer:
+                raise SystemExit(f"{name} over {transport} gave {answer}, not {run.answer}.")
+            timings.append(seconds)
+    return timings
 
 
-async def engine_overhead(steps: int, max_age: float) -> float:
-    """Microseconds of CPU that the engine spends on each step of a chain of instant reads, with no Prefect."""
-
-    @skill(read_only=True, max_age=max_age)
-    async def read(key: int) -> int:
-        return key + 1
-
-    library = Library(read)
-    reader = library.get("read")
-    plan = chain(reader.id, steps)
-    for _ in range(2):
-        started, key = time.process_time(), 0
-        async with Speculator(library).scope() as scope:
-            ahead = Lookahead(scope, plan, {}, datetime.now().astimezone())
-            ahead.start()
-            for step in plan.steps:
-                key = (await ahead.confirm(step.id, reader, {"key": key}, functools.partial(read, key))).value
-                ahead.finished(step.id, key)
-    return (time.process_time() - started) / steps * 1e6
-
-
-def overheads(sizes: list[int]) -> dict[str, float]:
-    figures = {}
-    for label, max_age in (("all may start early", 30), ("none may start early", 0)):
-        for steps in sizes:
-            with scratch_home():
-                figures[f"{label}, {steps} steps"] = asyncio.run(engine_overhead(steps, max_age))
+def compare(
+    chain: Sequence[Link], service: Service, warm_up: list[Run], series: dict[str, list[Run]], only: str
+) -> dict[str, Any]:
+    """Each contender goes through the series in turn, with one history."""
+    figures: dict[str, Any] = {}
+    runs = [run for one in series.values() for run in one]
+    for transport, names in CONTENDERS.items():
+        if not (names := [name for name in names if only in f"{transport} {name}"]):
+            continue
+        peers = {name: statistics.mean(measure(name, transport, chain, service, runs[:4])[1:]) for name in BASELINES}
+        figures[transport] = {name: {"seconds": seconds} for name, seconds in peers.items()}
+        for name in names:
+            timings = iter(measure(name, transport, chain, service, warm_up + runs)[len(warm_up) :])
+            for label, one in series.items():
+                mean = statistics.mean(next(timings) for _ in one)
+                ratios = {f"times faster than {peer}": seconds / mean for peer, seconds in peers.items()}
+                figures[transport][f"{name}, {label}"] = {"seconds": mean} | ratios
     return figures
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--latency", type=float, default=0.4, help="seconds a read")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--workload", choices=["chain", "choice"], help="only this one")
+    parser.add_argument("--only", default="", help="only the contenders with this in their name, such as 'HTTP plan'")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each call's time")
     parser.add_argument("--no-save", action="store_true", help="print the figures only")
     options = parser.parse_args()
 
-    engine = overheads([100, 1000])
-    with prefect_server():
-        rounds = [one_round(options.latency) for _ in range(options.rounds)]
-    cases = {
-        case: {measure: statistics.median(runs[case][measure] for runs in rounds) for measure in ("seconds", "calls")}
-        for case in rounds[0]
-    }
-    figures = {
-        "seconds a read": options.latency,
-        "rounds (figures are medians)": options.rounds,
-        **cases,
-        "times faster than .submit": cases[".submit, second run"]["seconds"] / cases["plan, second run"]["seconds"],
-        "engine CPU microseconds a step": engine,
-    }
-    report("speculation", figures, save=not options.no_save)
+    read, step, figures = 0.4 * options.scale, options.scale, {}
+    with prefect_server(), speculation_service.running() as service:
+        if options.workload != "choice":
+            series = {
+                "9 in 10": [chain_run(version, read) for version in (0, 0, 0, 0, 1, 0, 0, 0, 0, 0)],
+                "5 in 10": [chain_run(version, read) for version in (2, 0, 3, 4, 0, 0, 5, 0, 6, 0)],
+            }
+            figures["chain"] = compare(CHAIN, service, [chain_run(0, read)] * 2, series, options.only)
+        if options.workload != "chain":
+            choices = (0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 1, 0, 0)
+            runs = [choice_run(number, choice, step) for number, choice in enumerate(choices)]
+            figures["choice"] = compare(CHOICE, service, runs[:3], {"8 in 10": runs[3:]}, options.only)
+    name = "-".join(filter(None, ["speculation", options.workload]))
+    report(name, figures, save=not (options.no_save or options.only or options.scale != 1))
 
 
 if __name__ == "__main__":

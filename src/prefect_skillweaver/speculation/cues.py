@@ -1,14 +1,15 @@
 """The features from which the odds of a call, and of each of its arguments, are learned. None knows any domain."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 from prefect_skillweaver.speculation.odds import WEAK
 from prefect_skillweaver.speculation.recipes import Recipe, Seen
-from prefect_skillweaver.speculation.sightings import TEXT, words
-from prefect_skillweaver.speculation.transcript import USER, Situation
+from prefect_skillweaver.speculation.sightings import TEXT, Sighting, shape, words
+from prefect_skillweaver.speculation.transcript import Situation
 
 _words = lru_cache(maxsize=4096)(words)
 
@@ -21,25 +22,24 @@ class Option:
     value: Any
     text: str
     """Its JSON text."""
-    sources: dict[Recipe, Seen | None] = field(default_factory=dict)
+    recipes: dict[Recipe, Seen | None] = field(default_factory=dict)
     """Each recipe that gives it, with its newest sighting."""
+    records: dict[Hashable, list[Sighting]] = field(default_factory=dict)
+    """Every sighting, by what holds it."""
     cues: list[str] = field(default_factory=list)
 
 
-def of_skill(skill: str, options: Iterable[Sequence[Option]], situation: Situation) -> list[str]:
-    """Is this skill about to be called?"""
+def of_skill(skill: str, best: Iterable[tuple[Option, float]], situation: Situation) -> list[str]:
+    """Will this skill be called? `best` has the likeliest value of each parameter, with its odds."""
     before, last = situation.recent
     count = min(situation.calls[skill], 2)
     cues = {"", f"after {last}", f"after {before}, {last}", f"{count} calls", f"{count} calls, after {last}"}
     cues.add(f"{min(situation.writes, 1)} writes, {min(situation.turn, 4)} turns")
-    for choices in options:
-        for option in choices:
-            if (option.parameter, option.text) not in situation.given:
-                for recipe, seen in option.sources.items():
-                    if seen:
-                        cues.add(f"unused {recipe.name} {_age(seen[0], situation)}")
-                cues.update(f"{option.parameter} {cue}" for cue in option.cues if cue.startswith("named"))
-    spoken = {f"{WEAK}{skill} {word}" for word in situation.latest_words[:100]} if last == USER else ()
+    for option, chance in best:
+        unused = (option.parameter, option.text) not in situation.given
+        cues.update(f"{option.parameter} {unused} over {level}" for level in (0, 0.2, 0.5, 0.8) if chance > level)
+        cues.update(f"{option.parameter} {cue}" for cue in option.cues if cue.startswith("named"))
+    spoken = {f"{WEAK}{skill} {word}" for word in situation.latest_words[:100]}
     return [*(f"{skill} {cue}" for cue in cues), *spoken]
 
 
@@ -48,18 +48,19 @@ def of_option(option: Option, rivals: int, situation: Situation) -> list[str]:
     given = situation.given.get((option.parameter, option.text))
     used = "unused" if given is None else f"used {_age(given + 1, situation)}"
     cues = {"", used, f"{rivals.bit_length()} rivals"}
-    if not any(option.sources.values()):
+    if not any(option.recipes.values()):
         cues.add("constant")
-    elif not any(origin.startswith(TEXT) for recipe in option.sources for origin in recipe.origins):
+    elif not any(origin.startswith(TEXT) for recipe in option.recipes for origin in recipe.origins):
         cues.add(f"named itself {_mention(str(option.value), situation)}")
-    for recipe, seen in option.sources.items():
+    for recipe, seen in option.recipes.items():
         cues.add(recipe.name)
         if seen is None:
             continue
         moment, sighting = seen
         cues.add(f"{recipe.name} {_age(moment, situation)} {given is None}")
         if sighting.origin.startswith(TEXT):
-            cues.update(f"word {side} {word}" for side, word in enumerate(sighting.neighbours))
+            for side, word in enumerate(sighting.neighbours):
+                cues.update([f"word {side} {word.lower()}", f"shape {side} {shape(word)}"])
             cues.add(f"word {sighting.value}")
         else:
             cues.add(f"{recipe.name} at {min(sighting.position, 3)}")
@@ -72,14 +73,11 @@ def of_pair(earlier: Option, option: Option) -> Iterator[str]:
     """Given the value of an earlier parameter, is this the value?"""
     if earlier.text == option.text:
         yield f"equals {earlier.parameter}"
-    for first in filter(None, earlier.sources.values()):
-        for second in filter(None, option.sources.values()):
-            one, other = first[1], second[1]
-            if first[0] != second[0]:
-                continue
-            if one.origin.startswith(TEXT) and other.origin.startswith(TEXT):
+    for record in earlier.records.keys() & option.records.keys():
+        for one, other in product(earlier.records[record], option.records[record]):
+            if one.origin.startswith(TEXT):
                 yield f"{max(-1, min(other.position - one.position, 3))} words after {earlier.parameter}"
-            elif one.record == other.record:
+            else:
                 yield f"beside {earlier.parameter}"
                 yield f"{earlier.parameter} {one.origin} {other.origin}"
 

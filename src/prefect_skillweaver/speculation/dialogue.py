@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,11 @@ if TYPE_CHECKING:
 
 MAX_EVENTS = 400
 """Only the beginning of a longer transcript is learned from."""
+
+_PATTERN = "a pattern of earlier runs"
+
+_loaded = lru_cache(maxsize=8)(Patterns.loads)
+"""Loops that only predict can share one copy."""
 
 logger = logging.getLogger(__name__)
 
@@ -133,7 +138,7 @@ class Dialogue:
     @cached_property
     def _patterns(self) -> Patterns:
         history = self.scope.history
-        return Patterns.loads(next(iter(history.recall(key_of("patterns", self._place))), None), history.oldest)
+        return _loaded(next(iter(history.recall(key_of("patterns", self._place))), None), history.oldest // 60 * 60)
 
     @cached_property
     def _sequels(self) -> Sequels:
@@ -173,11 +178,11 @@ class Dialogue:
         known = Known(self._parameters, MappingProxyType(self._results))
         least = self.scope.library.config.speculation.min_probability
         self._start(((skill, by_rule(skill, known), FIRST_REPEAT) for skill in self._ruled), "its predict rule")
-        self._start(self._patterns.predict(self._situation, self._skill, least), "a pattern of earlier runs")
+        self._start(self._patterns.predict(self._situation, self._skill, least), _PATTERN)
         self._record(Moment(self._loop.time()))
 
     def _start(self, guesses: Iterator[tuple[Skill, Mapping[str, Any] | None, float]], reason: str) -> None:
-        if self._waits:
+        if self._waits or not self.scope.library.config.speculation.concurrency:
             return
         predictions = []
         try:
@@ -189,7 +194,7 @@ class Dialogue:
                 # To ask the same again, with nothing said or written since, is to poll.
                 if self._situation.made.get((skill.id, spelt(plain))) != self._situation.turn:
                     timeout = skill.task and skill.task.timeout_seconds
-                    predictions.append(Prediction(call, probability, reason, self._step, timeout))
+                    predictions.append(Prediction(call, probability, reason, self._step, timeout, reason is _PATTERN))
         except Exception as error:  # a damaged history or an odd value costs speed only
             logger.debug("A prediction failed with %s.", type(error).__name__)
         self._launcher.suggest(self._step, predictions)

@@ -45,6 +45,11 @@ def history_path(home: Path) -> Path:
     return home / "history" / "history.sqlite"
 
 
+def delete_file(path: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
 def key_of(kind: str, subject: str, *details: str) -> str:
     """A key. Its kind and its subject, a skill or a place, can be read; the details, which may be data, cannot."""
     return f"{kind} {digest(subject, *details)} {subject.encode(errors='replace').decode()}"
@@ -182,8 +187,7 @@ class History:
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             logger.warning("The speculation history %s was damaged, so it starts afresh.", self._path)
             with suppress(OSError):
-                for suffix in ("-wal", "-shm", ""):
-                    self._path.with_name(self._path.name + suffix).unlink(missing_ok=True)
+                delete_file(self._path)
                 return
         self._usable = False
         logger.warning("Cannot use the speculation history %s: %s. Fix or delete it to run faster.", self._path, error)

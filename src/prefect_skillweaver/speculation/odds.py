@@ -50,8 +50,4 @@ class Odds:
 
 
 def _chance(weights: Iterable[tuple[float, float]]) -> float:
-    total = spread = 0.0
-    for mean, variance in weights:
-        total += mean
-        spread += variance
-    return 0.5 + math.tanh(total / math.sqrt(1 + math.pi * spread / 8) / 2) / 2
+    return 0.5 + math.tanh(sum(mean for mean, _ in weights) / 2) / 2

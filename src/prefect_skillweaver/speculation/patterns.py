@@ -7,9 +7,10 @@ a call is *due*: it is confirmed so soon that to start it at the next moment wou
 import heapq
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from prefect_skillweaver.plan.arguments import conform
 from prefect_skillweaver.plan.schemas import Shape
@@ -18,12 +19,17 @@ from prefect_skillweaver.speculation import cues
 from prefect_skillweaver.speculation.cues import Option
 from prefect_skillweaver.speculation.odds import Odds
 from prefect_skillweaver.speculation.recipes import OMITTED, Recipe, explain
+from prefect_skillweaver.speculation.streaks import follow_ups
 from prefect_skillweaver.speculation.transcript import Asked, Event, Moment, Situation, spelt, unobstructed
 
 VERSION = 1
 MAX_SKILLS = 64
 MAX_RECIPES = 24
 BEAM = 12
+DUE = 0.75
+"""A call is due if, started at the next moment, it would have less than this share of its time as a head start."""
+MOST_DARING = 5
+"""The odds that a call needs fall as its skill is seen in more transcripts, by at most this factor."""
 
 Skills = Callable[[str], Skill | None]
 MayKeep = Callable[[Skill, str, Recipe], bool]
@@ -31,12 +37,27 @@ Recipes = dict[str, dict[Recipe, float]]
 """For each parameter, its recipes and when each last gave the right value."""
 
 
+class _Coming(NamedTuple):
+    skill: str
+    arguments: Mapping[str, Any]
+    due: bool
+
+    def text_of(self, parameter: str) -> str:
+        return spelt(self.arguments[parameter]) if parameter in self.arguments else OMITTED
+
+
 class Patterns:
     """The patterns of one principal at one place."""
 
-    def __init__(self, recipes: dict[str, Recipes] | None = None, odds: Odds | None = None) -> None:
+    def __init__(
+        self,
+        recipes: dict[str, Recipes] | None = None,
+        odds: Odds | None = None,
+        transcripts: Mapping[str, int] | None = None,
+    ) -> None:
         self._recipes = recipes or {}
         self._odds = odds or Odds()
+        self._transcripts = Counter(transcripts)
 
     @classmethod
     def loads(cls, text: str | None, oldest: float) -> Self:
@@ -53,7 +74,7 @@ class Patterns:
                     }
                     for skill, parameters in data["recipes"].items()
                 }
-                return cls(recipes, Odds(data["weights"]))
+                return cls(recipes, Odds(data["weights"]), data["transcripts"])
         return cls()
 
     def dumps(self) -> str:
@@ -61,14 +82,17 @@ class Patterns:
             skill: {name: [(one.origins, one.pieces, at) for one, at in rows.items()] for name, rows in known.items()}
             for skill, known in self._recipes.items()
         }
-        return json.dumps({"version": VERSION, "recipes": recipes, "weights": self._odds.rows()}, separators=(",", ":"))
+        transcripts = {skill: self._transcripts[skill] for skill in recipes}
+        data = {"version": VERSION, "recipes": recipes, "transcripts": transcripts, "weights": self._odds.rows()}
+        return json.dumps(data, separators=(",", ":"))
 
     def predict(
-        self, situation: Situation, skills: Skills, least: float
+        self, situation: Situation, skills: Skills, usual: float
     ) -> Iterator[tuple[Skill, dict[str, Any] | None, float]]:
         """The calls that are due, with their odds. A skill that is due also comes once with no arguments."""
         for skill, options in self._choices(situation, skills):
-            chance = self._odds.chance(cues.of_skill(skill.id, options, situation))
+            chance = self._odds.chance(self._of_skill(skill, options, situation))
+            least = self._least(skill, usual)
             beam: list[tuple[float, tuple[Option, ...]]] = [(chance, ())] if chance >= least else []
             if beam:
                 yield skill, None, chance
@@ -81,6 +105,9 @@ class Patterns:
                 beam = heapq.nlargest(BEAM, (row for row in longer if row[0] >= least), key=lambda row: row[0])
             for chance, chosen in beam:
                 yield skill, _arguments(chosen), chance
+        for skill, arguments, features in follow_ups(situation, self._known(skills)):
+            if (chance := self._odds.chance(features)) >= self._least(skill, usual):
+                yield skill, arguments, chance
 
     def learn(self, events: Sequence[Event], skills: Skills, may_keep: MayKeep, least_lead: float) -> None:
         """Learn from a transcript that has ended."""
@@ -88,20 +115,24 @@ class Patterns:
         for _, event, situation in _steps(events):
             if isinstance(event, Asked) and event.arguments is not None and event.skill.policy.may_start_early:
                 found += [(event.skill, *one) for one in self._mine(event.skill, event.arguments, situation)]
+        self._transcripts.update({event.skill.id for event in events if isinstance(event, Asked)})
         found = [one for one in found if may_keep(*one)]
         # Text that was copied from this transcript would always seem right in it, so it is tried only on later ones.
         self._keep([one for one in found if not one[2].pieces or one[2].pieces == (OMITTED,)])
         for index, event, situation in _steps(events):
             if isinstance(event, Moment):
-                due = _due(event, events[index + 1 :], least_lead)
+                coming = _coming(event, events[index + 1 :], least_lead)
                 for skill, options in self._choices(situation, skills):
-                    self._train(skill, options, [one for name, one in due if name == skill.id], situation)
+                    self._train(skill, options, [one for one in coming if one.skill == skill.id], situation)
+                for skill, arguments, features in follow_ups(situation, self._known(skills)):
+                    self._count(features, [one for one in coming if one[:2] == (skill.id, arguments)])
         self._keep(found)
 
     def _mine(self, skill: Skill, arguments: Mapping[str, Any], situation: Situation) -> Iterator[tuple[str, Recipe]]:
         self._recipes[skill.id] = self._recipes.pop(skill.id, {})
         _trim(self._recipes, MAX_SKILLS)
         for name in dict.fromkeys([*skill.parameters, *arguments]):
+            self._recipes[skill.id].setdefault(name, {})  # with no recipe that may be kept, it rules the call out
             recipes = explain(arguments[name], situation) if name in arguments else [Recipe(pieces=(OMITTED,))]
             yield from ((name, recipe) for recipe in recipes)
 
@@ -114,28 +145,42 @@ class Patterns:
             if len(alike) > MAX_RECIPES:
                 del known[alike[0]]
 
-    def _choices(self, situation: Situation, skills: Skills) -> Iterator[tuple[Skill, list[list[Option]]]]:
-        for skill_id, recipes in self._recipes.items():
-            if (skill := skills(skill_id)) and skill.policy.may_start_early:
-                shapes = Shape.of(skill.input_schema).fields
-                names = dict.fromkeys([*skill.required, *(name for name in recipes if name in shapes or not shapes)])
-                yield skill, [_options(name, shapes.get(name), recipes.get(name, {}), situation) for name in names]
+    def _known(self, skills: Skills) -> list[Skill]:
+        return [skill for skill in map(skills, self._recipes) if skill and skill.policy.may_start_early]
 
-    def _train(
-        self, skill: Skill, options: list[list[Option]], due: list[Mapping[str, Any]], situation: Situation
-    ) -> None:
-        self._odds.learn(cues.of_skill(skill.id, options, situation), bool(due))
-        branches: list[tuple[tuple[Option, ...], list[Mapping[str, Any]]]] = [((), due)] if due else []
+    def _choices(self, situation: Situation, skills: Skills) -> Iterator[tuple[Skill, list[list[Option]]]]:
+        for skill in self._known(skills):
+            recipes, shapes = self._recipes[skill.id], Shape.of(skill.input_schema).fields
+            names = dict.fromkeys([*skill.required, *(name for name in recipes if name in shapes or not shapes)])
+            yield skill, [_options(name, shapes.get(name), recipes.get(name, {}), situation) for name in names]
+
+    def _least(self, skill: Skill, usual: float) -> float:
+        return usual / min(MOST_DARING, max(1, self._transcripts[skill.id] / 3))
+
+    def _of_skill(self, skill: Skill, options: list[list[Option]], situation: Situation) -> list[str]:
+        def rated(option: Option) -> tuple[Option, float]:
+            return option, self._odds.chance(_owned(skill, option, option.cues))
+
+        best = [max(map(rated, choices), key=lambda pair: pair[1]) for choices in options if choices]
+        return cues.of_skill(skill.id, best, situation)
+
+    def _train(self, skill: Skill, options: list[list[Option]], coming: list[_Coming], situation: Situation) -> None:
+        self._count(self._of_skill(skill, options, situation), coming)
+        branches: list[tuple[tuple[Option, ...], list[_Coming]]] = [((), coming)] if coming else []
         for choices in options:
             longer = []
             for chosen, calls in branches:
-                for one in choices:
-                    name = one.parameter
-                    fitting = [call for call in calls if (spelt(call[name]) if name in call else OMITTED) == one.text]
-                    self._odds.learn(_features(skill, chosen, one, options, situation), bool(fitting))
+                for option in choices:
+                    fitting = [call for call in calls if call.text_of(option.parameter) == option.text]
+                    self._count(_features(skill, chosen, option, options, situation), fitting)
                     if fitting:
-                        longer.append(((*chosen, one), fitting))
+                        longer.append(((*chosen, option), fitting))
             branches = longer
+
+    def _count(self, features: list[str], coming: Sequence[_Coming]) -> None:
+        """A call that comes later than due says nothing: to start it now would neither gain nor waste."""
+        if not coming or any(call.due for call in coming):
+            self._odds.learn(features, bool(coming))
 
 
 def _steps(events: Sequence[Event]) -> Iterator[tuple[int, Event, Situation]]:
@@ -146,15 +191,14 @@ def _steps(events: Sequence[Event]) -> Iterator[tuple[int, Event, Situation]]:
         situation.apply(event)
 
 
-def _due(now: Moment, later: Sequence[Event], least_lead: float) -> list[tuple[str, Mapping[str, Any]]]:
-    """The calls that would have gained from starting now, and would have lost by waiting for the next moment."""
+def _coming(now: Moment, later: Sequence[Event], least_lead: float) -> list[_Coming]:
+    """The calls that would have gained from starting now."""
     next_moment = next((event.time for event in later if isinstance(event, Moment)), float("inf"))
-    due = []
-    for call in unobstructed(later):
-        gains = max(least_lead, call.seconds / 10) <= call.time - now.time <= call.skill.policy.max_age
-        if gains and call.time - next_moment < call.seconds * 0.75:
-            due.append((call.skill.id, call.arguments or {}))
-    return due
+    return [
+        _Coming(call.skill.id, call.arguments or {}, due=call.time - next_moment < call.seconds * DUE)
+        for call in unobstructed(later)
+        if max(least_lead, call.seconds / 10) <= call.time - now.time <= call.skill.policy.max_age
+    ]
 
 
 def _options(name: str, shape: Shape | None, recipes: Mapping[Recipe, float], situation: Situation) -> list[Option]:
@@ -163,7 +207,10 @@ def _options(name: str, shape: Shape | None, recipes: Mapping[Recipe, float], si
         for found, seen in recipe.values(situation):
             value = conform(found, shape) if shape else found
             text = OMITTED if recipe.pieces == (OMITTED,) else spelt(value)
-            options.setdefault(text, Option(name, value, text)).sources.setdefault(recipe, seen)
+            option = options.setdefault(text, Option(name, value, text))
+            option.recipes.setdefault(recipe, seen)
+            if seen:
+                option.records.setdefault(seen[1].record, []).append(seen[1])
     for option in options.values():
         option.cues = cues.of_option(option, len(options), situation)
     return list(options.values())
@@ -175,6 +222,10 @@ def _features(
     found = [*option.cues, *(cue for earlier in chosen for cue in cues.of_pair(earlier, option))]
     if len(chosen) + 1 == len(options) and (skill.id, spelt(_arguments([*chosen, option]))) in situation.made:
         found.append("a repeat")
+    return _owned(skill, option, found)
+
+
+def _owned(skill: Skill, option: Option, found: Sequence[str]) -> list[str]:
     # Parameters of one name tend to be filled alike, so each skill also learns from the others.
     return [f"{owner} {option.parameter} {cue}" for owner in (skill.id, "any") for cue in found]
 

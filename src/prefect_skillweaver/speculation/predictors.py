@@ -39,6 +39,8 @@ class Prediction:
     step: str | None = None
     """The only step that may adopt it. With none, any confirmed call may."""
     timeout: float | None = None
+    vetted: bool = False
+    """Whether its predictor has already weighed its odds against `min_probability`."""
     planned: bool = False
     """Whether a plan calls for it, so that it is still expected after a write."""
 

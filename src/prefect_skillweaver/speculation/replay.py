@@ -61,8 +61,9 @@ def _folds(episodes: Sequence[Episode]) -> list[tuple[Sequence[Episode], Sequenc
 async def _score(
     library: Library, skills: Mapping[str, Skill], known: Sequence[Episode], unseen: Sequence[Episode], gains: Gains
 ) -> None:
+    pupil = _learning_only(skills, library.config)
     for episode in known:
-        await _play(episode, skills, Scope(library, None))
+        await _play(episode, skills, Scope(pupil, None))
     reads = {name for name, skill in skills.items() if library.get(skill.id).policy.may_start_early}
     for episode, turns in zip(unseen, oracle_turns(unseen, known, reads), strict=True):
         scope, started = Scope(library, None, learns=False), asyncio.get_running_loop().time()
@@ -80,7 +81,7 @@ def teach(library: Library, episodes: Sequence[Episode], *, place: str = "agent"
     """Add recorded episodes to a library's real history. No skill is called."""
     names = {call.tool for episode in episodes for call in episode.calls}
     skills = {skill.name: _stand_in(skill) for skill in library.skills.values() if skill.name in names}
-    stand_ins = Library(*skills.values(), config=library.config)
+    stand_ins = _learning_only(skills, library.config)
 
     async def play_all() -> None:
         for episode in episodes:
@@ -89,6 +90,11 @@ def teach(library: Library, episodes: Sequence[Episode], *, place: str = "agent"
             await _play(episode, skills, scope, place)
 
     simulate(play_all())
+
+
+def _learning_only(skills: Mapping[str, Skill], config: Config) -> Library:
+    changes = {"speculation": config.speculation.model_copy(update={"concurrency": 0}), "sources": ()}
+    return Library(*skills.values(), config=config.model_copy(update=changes))
 
 
 def _skill(name: str, tool: Tool) -> Skill:

@@ -38,7 +38,7 @@ class Scheduler:
     def offer(self, prediction: Prediction) -> None:
         skill, record = prediction.call.skill, self._record()
         seconds = record.seconds(skill)
-        if prediction.probability < self._config.min_probability:
+        if prediction.probability < self._config.min_probability and not prediction.vetted:
             self._account.restrain(Restraint.UNLIKELY, skill)
         elif seconds is not None and seconds < self._config.min_seconds:
             self._account.restrain(Restraint.FAST, skill)

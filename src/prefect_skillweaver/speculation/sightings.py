@@ -2,9 +2,11 @@
 
 import re
 from bisect import bisect_left
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter, deque
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from itertools import islice
 from typing import Any
 
@@ -15,6 +17,8 @@ MAX_VALUES = 400
 """Only so many values of one result or text are looked at, the outermost first."""
 MAX_LENGTH = 500
 MAX_TEXT = 4000
+MAX_FIELDS = 40
+"""An object with more keys is a table, whose keys are data."""
 TEXT = "text"
 
 Path = tuple[str | int, ...]
@@ -43,8 +47,8 @@ class Sighting:
     origin: str
     position: int = 0
     """In its list, or in its text."""
-    record: Path = ()
-    """The object that holds it."""
+    record: Hashable = None
+    """Stands for the object or the text that holds it."""
     neighbours: tuple[str, ...] = ()
     """The other texts of that object, or the words before and after it in a text."""
 
@@ -84,29 +88,43 @@ def in_data(label: str, data: Any) -> list[Sighting]:
     """What a result or a call's arguments hold. A list's elements share an origin, as do the entries of a table."""
     found = list(leaves(data))
     texts: dict[Path, list[str]] = {}
+    sizes = Counter(path[:-1] for path, _ in found)
     for path, value in found:
         if isinstance(value, str) and path and isinstance(path[-1], str):
             texts.setdefault(path[:-1], []).append(value)
-    sightings = []
+    sightings, this = [], object()
     for path, value in found:
         steps = [step if isinstance(step, str) and _FIELD.fullmatch(step) else "*" for step in path]
-        position = next((step for step in reversed(path) if isinstance(step, int)), 0)
         neighbours = tuple(text for text in texts.get(path[:-1], [])[:12] if text != value)
-        sightings.append(Sighting(value, ".".join([label, *steps]), position, path[:-1], neighbours))
+        if path and isinstance(path[-1], str) and (steps[-1] == "*" or sizes[path[:-1]] > MAX_FIELDS):
+            steps[-1], neighbours = "*", (path[-1],)
+        origin = ".".join([label, *steps])
+        position = next((step for step in reversed(path) if isinstance(step, int)), 0)
+        sightings.append(Sighting(value, origin, position, (this, path[:-1]), neighbours))
+        if isinstance(value, str) and (day_after := _day_after(value)):
+            sightings.append(replace(sightings[-1], value=day_after, origin=f"{origin} +1 day"))
         if isinstance(value, str) and " " in value and len(path) <= 1:  # prose, as many MCP tools answer
-            sightings += [one for one in in_text(value, ".".join([label, *steps])) if re.search("[9/@]", one.origin)]
+            sightings += [one for one in in_text(value, origin) if re.search("[9/@]", one.origin.rpartition(" ")[2])]
     return sightings
+
+
+def _day_after(text: str) -> str | None:
+    with suppress(ValueError, OverflowError):
+        return str(date.fromisoformat(text) + timedelta(1)) if len(text) == len("2000-01-01") and "-" in text else None
+    return None
 
 
 def in_text(text: str, label: str = TEXT) -> list[Sighting]:
     """The words of a text by their shape, its phrases, and the days that it names, as `MM-DD`."""
     text = text[:MAX_TEXT]
     tokens = list(islice(_TOKEN.finditer(text), MAX_VALUES))
-    around = ["", "", *(token[0].lower() for token in tokens), ""]
+    around, this = ["", "", *(token[0] for token in tokens), "", ""], object()
 
     def sighting(value: str, kind: str, start: int, end: int) -> Sighting:
         first, after = (bisect_left(tokens, offset, key=re.Match.start) for offset in (start, end))
-        return Sighting(value, f"{label} {kind}", first, (), (around[first], around[first + 1], around[after + 2]))
+        return Sighting(
+            value, f"{label} {kind}", first, this, (*around[first : first + 2], *around[after + 2 : after + 4])
+        )
 
     found = [sighting(token[0], shape(token[0]), *token.span()) for token in tokens]
     for kind, pattern in _PHRASES.items():

@@ -102,6 +102,7 @@ class Situation:
     made: dict[tuple[str, str], int] = field(default_factory=dict)
     """The last turn in which each call was made since the last write."""
     writes: int = 0
+    last_call: Asked | None = None
 
     def apply(self, event: Event) -> None:
         match event:
@@ -112,6 +113,7 @@ class Situation:
                 self._note(USER, sightings)
             case Asked(skill, arguments):
                 self.calls[skill.id] += 1
+                self.last_call = event
                 if not skill.policy.read_only:
                     self.writes += 1
                     self.made.clear()
