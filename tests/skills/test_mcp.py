@@ -238,3 +238,12 @@ def test_two_servers_of_one_name_are_both_refused(write, server):
         assert not library.problems
     with pytest.raises(LibraryError, match="Two different servers"):
         Library(first, other).get("db/echo")
+
+
+def test_a_server_inherits_the_proxy_but_no_password(connect, server, call, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "http://proxy.invalid")
+    monkeypatch.setenv("HTTP_PROXY", "http://ana:secret@proxy.invalid")
+    monkeypatch.setenv("OTHER_TOKEN", "secret")
+    inherited = psutil.Process(call(connect({"s": server()}), "s/pids")["pids"][0]).environ()
+    assert inherited["HTTPS_PROXY"] == "http://proxy.invalid"
+    assert "secret" not in str(inherited)

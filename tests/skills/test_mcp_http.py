@@ -73,7 +73,9 @@ def test_a_gateways_answer_is_not_taken_for_the_tools(remote, connect, call, tmp
         (tmp_path / "status").unlink()
 
 
-def test_a_refused_token_is_named_by_status_and_never_shown(remote, connect, caplog):
+def test_a_refused_token_is_named_by_status_and_never_shown(remote, connect, caplog, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://proxy.invalid")  # This machine's own servers are reached directly.
+    monkeypatch.setenv("NO_PROXY", "")
     caplog.set_level(logging.INFO)
     entry = remote.entry("wrong-token")
     library = connect({"r": entry | {"url": entry["url"] + "?api_key=also-secret"}})

@@ -16,6 +16,7 @@ MESSAGE_LIMIT = 256 * MEGABYTE
 CONNECT_SECONDS = 30
 
 _TURNED_AWAY = (401, 403, 405, 407, 413, 429)
+_NEVER_PROXIED = ("all://localhost", "all://127.0.0.1", "all://[::1]")
 _ANSWERS = ("application/json", "text/event-stream")
 
 
@@ -65,8 +66,12 @@ class Endpoint:
     def _client(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
         # The session sets the deadlines of listing and calling.
         timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
-        hooks = {"response": [self._inspect]}
-        return httpx2.AsyncClient(headers=dict(self._launch.headers), timeout=timeout, event_hooks=hooks)
+        return httpx2.AsyncClient(
+            headers=dict(self._launch.headers),
+            timeout=timeout,
+            event_hooks={"response": [self._inspect]},
+            mounts=dict.fromkeys(_NEVER_PROXIED),
+        )
 
     async def _inspect(self, response: httpx2.Response) -> None:
         request = response.request

@@ -1,6 +1,7 @@
 """A stdio server's process: starting it, watching it, and leaving nothing of it behind."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -18,6 +19,9 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from prefect_skillweaver.skills.mcp.settings import Launch
 
 _MARK = "MCP_LAUNCH_ID"
+_NETWORK = re.compile(
+    "(https?|all|no)_proxy|ssl_cert_(file|dir)|requests_ca_bundle|node_extra_ca_certs|uv_native_tls", re.IGNORECASE
+)
 _TAIL_BYTES = 1 << 16
 _TAIL_LINES = 8
 
@@ -35,9 +39,10 @@ class ServerProcess:
     async def transport(self) -> AsyncIterator[Any]:
         """The SDK's stdio transport, followed by a sweep of the processes that the server leaves."""
         launch, mark = self._launch, uuid.uuid4().hex
-        parameters = StdioServerParameters(
-            command=_locate(launch), args=list(launch.args), env={**launch.env, _MARK: mark}, cwd=launch.cwd
-        )
+        # `uvx` and `npx` need these behind a proxy. One that holds a password goes only where an entry names it.
+        network = {key: value for key, value in os.environ.items() if _NETWORK.fullmatch(key) and "@" not in value}
+        env = {**network, **launch.env, _MARK: mark}
+        parameters = StdioServerParameters(command=_locate(launch), args=list(launch.args), env=env, cwd=launch.cwd)
         try:
             async with stdio_client(parameters, cast(TextIO, self._stderr)) as streams:
                 self._process = _child_marked(mark)
