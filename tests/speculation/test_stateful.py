@@ -18,7 +18,7 @@ import sys
 import tempfile
 import textwrap
 from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -48,7 +48,7 @@ from prefect_skillweaver.speculation.speculator import Scope
 from tests.speculation.conftest import CLOCK
 
 CASES = int(os.environ.get("SPECULATION_CASES", "300"))
-CONFIG = Config(speculation=SpeculationConfig(concurrency=4, budget=12))
+CONFIG = Config(speculation=SpeculationConfig(concurrency=4, budget=7))
 READ = {"read_only": True, "max_age": 30}
 SKILLS = {
     "read": (0.4, READ),
@@ -122,10 +122,9 @@ class Service:
             return result.made.tag == self.tag
 
         validator = same_tag if name == "tagged" else None
-        return Skill(
-            f"t/{name}", name, "t", "mcp" if name == "brief" else "python", input_schema=SCHEMA, policy=Policy(**policy), function=function,
-            validator=validator,
-        )  # fmt: skip
+        kind = "mcp" if name == "brief" else "python"
+        skill = Skill(f"t/{name}", name, "t", kind, input_schema=SCHEMA, policy=Policy(**policy))
+        return replace(skill, function=function, validator=validator)
 
     def change(self):
         self.data += 1
@@ -153,7 +152,7 @@ class Service:
 
     def answer(self, made):
         number = (self.data + len(made.value)) % 3
-        result = Result(number=number, id=f"{self.principal}-{number}", items=list(range(number)))
+        result = Result(number=number, id=f"{self.principal}-{number}", items=[[], [0, 0], [0, 1, 1]][number])
         result.made = made
         return result
 
@@ -279,8 +278,8 @@ async def meddle(service, scope, time, action, skill, value):
 
 
 NAMES = ["read", "read", "read", "narrow", *SKILLS]
-LINKS = ["number", "id", "id", "after", "after", "when", "each", "list", "approval"]
-VALUES = [None, None, None, 0, 1, 2, True, 1.0, [1], (1,), "invalid"]
+LINKS = ["number", "id", "id", "after", "after", "when", "each", "list", "list", "approval"]
+VALUES = [None, None, None, 0, 1, 2, True, 1.0, [1], (1,), (1,), "invalid"]
 TIMES = [0.001, 0.011, 0.231, 0.421, 0.631, 1.111, 1.911]
 ACTIONS = ["predict"] * 12 + ["retag", "retag", "write", "crowd"]
 # Drawn from a seed, since hypothesis favours small and tame values, and a guard matters only in a busy run.
@@ -333,7 +332,8 @@ class Runs(RuleBasedStateMachine):
     def run(self, chance):
         Runs.judged += 1
         principal = chance.choice(["ana", "ana", "ana", "bo"])
-        meddling = [tuple(map(chance.choice, (TIMES, ACTIONS, NAMES, VALUES))) for _ in range(chance.randrange(14))]
+        names = [step["skill"] for step in self.steps] * 4 + NAMES
+        meddling = [tuple(map(chance.choice, (TIMES, ACTIONS, names, VALUES))) for _ in range(chance.randrange(14))]
         self.data += chance.choice([0, 0, 1, 2])
         fast = self.once(principal, meddling, enabled=True)
         races = any(action == "write" for _, action, *_ in meddling) or not self.ordered

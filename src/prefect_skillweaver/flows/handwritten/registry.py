@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
+
+from prefect import Task
 
 from prefect_skillweaver.config.settings import CONFIG_NAME, Config
 from prefect_skillweaver.errors import UnknownSkillError
@@ -18,6 +21,9 @@ from prefect_skillweaver.skills.library import Library
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.skills.policy import with_policy
 from prefect_skillweaver.skills.python import function_skill, module_label
+
+MAX_IN_A_TABLE = 100
+"""A flow may keep its tasks in a dict or a list. A longer one is data."""
 
 Function = Callable[..., Any]
 Principal = str | Callable[[Mapping[str, Any]], str] | None
@@ -111,6 +117,9 @@ def _shared(home: Path, speculation: Any, policies: tuple[Any, ...]) -> Tasks:
 def _named_by(flow: Function) -> list[Declared]:
     with suppress(TypeError, ValueError):
         names = inspect.getclosurevars(inspect.unwrap(flow))
-        functions = (inspect.getattr_static(one, "fn", None) for one in {**names.globals, **names.nonlocals}.values())
-        return [declared[function] for function in functions if inspect.isfunction(function) and function in declared]
+        values = [*names.globals.values(), *names.nonlocals.values()]
+        tables = [one.values() if type(one) is dict else one for one in values if type(one) in (dict, list, tuple)]
+        values += [member for table in tables for member in islice(table, MAX_IN_A_TABLE)]
+        functions = dict.fromkeys(one.fn for one in values if isinstance(one, Task))
+        return [declared[function] for function in functions if function in declared]
     return []
