@@ -232,7 +232,7 @@ def test_6_a_step_behind_a_wait_does_not_take_an_equal_call_from_before_it(world
     assert confirm_after_predicting(world, {}, {}, since=freshness.moment) == [False]
 
 
-@pytest.mark.parametrize("name", ["login", "test/login"])
+@pytest.mark.parametrize("name", ["login", "test/login", "log*"])
 def test_6_nothing_starts_before_what_it_requires_has_succeeded(world, pair, name):
     world.change("b", requires=(name,))
     world.add("login", seconds=0.3)

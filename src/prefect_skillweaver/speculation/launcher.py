@@ -6,6 +6,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from fnmatch import fnmatchcase
 from functools import partial
 
 from prefect_skillweaver.errors import NotSentError
@@ -191,7 +192,10 @@ class Launcher:
     def _requirements_met(self, skill: Skill) -> bool:
         # A bare name means the skill's neighbour: a login to staging must not unlock the reads of production.
         source = skill.id.rpartition("/")[0]
-        return all(name in self.succeeded or f"{source}/{name}" in self.succeeded for name in skill.policy.requires)
+        return all(
+            any(fnmatchcase(done, name) or fnmatchcase(done, f"{source}/{name}") for done in self.succeeded.copy())
+            for name in skill.policy.requires
+        )
 
     async def _call(self, launch: Launch) -> None:
         call = launch.prediction.call

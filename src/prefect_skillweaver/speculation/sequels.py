@@ -35,7 +35,7 @@ class Sequels:
         # Once a user has spoken, the calls depend on what was said.
         events = list(takewhile(lambda event: not isinstance(event, Said), events))
         texts = self._storable(events)
-        learnt = set()
+        learnt: set[str] = set()
         for index, event in enumerate(events):
             if not (isinstance(event, Asked) and event.arguments is not None and event.skill.policy.may_start_early):
                 continue

@@ -54,7 +54,8 @@ class Engine:
         self._stopped: Future[None] = Future()
         self._stopped.set_running_or_notify_cancel()
         context = contextvars.copy_context()
-        context.run(TaskRunContext.__var__.set, None)  # an early call belongs to no task run
+        task_run: contextvars.ContextVar[Any] = TaskRunContext.__var__
+        context.run(task_run.set, None)  # an early call belongs to no task run
         thread = threading.Thread(target=context.run, args=(self._run, run, succeeded), name="speculation", daemon=True)
         thread.start()
 
@@ -76,7 +77,7 @@ class Engine:
             task = self._loop.create_task(self._confirm(dialogue, skill, arguments, ticket))
             self._confirming.add(task)
             task.add_done_callback(self._confirming.discard)
-            ticket.early.add_done_callback(lambda early: early.cancelled() and self.send(lambda _: task.cancel()))
+            ticket.early.add_done_callback(lambda early: self.send(lambda _: early.cancelled() and task.cancel()))
 
         self.send(begin)
         if self._stopped.done():
