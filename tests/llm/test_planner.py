@@ -290,6 +290,12 @@ def test_a_pin_holds_for_the_sub_tasks_that_were_shown(model, in_turn):
     assert set(re.findall(r"store/\w+", sent(server, "bind")[-1].text)) == {"store/count_visitors"}
 
 
+def test_an_agent_can_be_pinned_and_gets_the_request_as_its_task(model):
+    router, _ = model(["sort out the late orders"], parts(call("llm/agent")))
+    step = router.plan("Sort out the late orders", pins={0: "llm/agent"}).sure_plan().steps[0]
+    assert (step.skill, step.arguments) == ("llm/agent", {"task": "Sort out the late orders"})
+
+
 def test_the_cascade_skips_the_model_only_when_the_draft_is_ready(model):
     router, server = model(["fax the report"], parts("none"), cascade=True)
     assert (router.plan("List all products").status, server.requests) == ("ready", [])

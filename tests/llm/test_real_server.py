@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.heavy, pytest.mark.skipif(not URL, reason="TEST_LLM_UR
 @pytest.fixture
 def settings():
     # The model runs on a CPU, and a small one that goes wrong once goes wrong again.
-    return LLMConfig(base_url=URL, timeout=600, retries=0, repairs=1, max_output=200)
+    return LLMConfig(base_url=URL, timeout=600, retries=1, repairs=1, max_output=200)
 
 
 @pytest.mark.timeout(3600)

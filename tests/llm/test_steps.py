@@ -194,6 +194,20 @@ def test_a_resume_asks_no_turn_again_and_repeats_no_write(serve, shop, calls, in
     assert (len(server.requests), len(report.results["help"]["calls"])) == (5, 3)
 
 
+def test_the_key_is_kept_out_of_the_journal_when_a_result_holds_it(serve, shop):
+    @skill(read_only=True)
+    def settings() -> str:
+        return f"API_KEY={KEY}"
+
+    server = serve({})
+    library = shop(server.config(api_key=KEY), settings)
+    server.script = turns([call(library.get("settings").id)], [NOTE], "Done.")
+    run_id = execute(plan(agent(["settings", "append_note"])), library, {}).flow_run_id
+    with get_client(sync_client=True) as client:
+        journal = str(client.filter_flow_run_input(run_id, "skillweaver", 100, set()))
+    assert ("API_KEY=***" in journal, KEY in journal) == (True, False)
+
+
 def test_a_finished_agent_is_not_run_again(serve, shop, calls):
     tries = []
 

@@ -173,9 +173,14 @@ class AgentRun:
         if (done := await self.memory.finished_write(self.step, request)) is not None:
             return Observation((await self.caller.tasks.show(request.skill, spec, done)).value)
         try:
-            return Observation((await replace(self.caller, dialogue=self._dialogue).call(request, spec)).value)
+            done = await replace(self.caller, dialogue=self._dialogue).call(request, spec)
         except CallError as error:
             if not self.caller.may_send(request):
                 # A model that heard of it would most likely send it again.
                 raise HaltedError([Wait(request, "unknown_outcome")]) from error
             return Observation(error=shorten(str(error), 2000))
+        policy = request.skill.policy
+        # What a wait brings in words, such as a person's reply, is read for values as the task is.
+        if policy.read_only and not policy.may_start_early and isinstance(done.value, str):
+            self._dialogue.observe(done.value)
+        return Observation(done.value)

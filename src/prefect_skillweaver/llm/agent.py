@@ -101,7 +101,11 @@ class Agent:
                 )
             transcript.turn += 1
             transcript.tokens += meter.total.tokens
-            transcript.messages.append(dict(assistant(as_data(given))))
+            # The transcript may be journalled next.
+            messages = [*transcript.messages, assistant(as_data(given))]
+            transcript.messages = [
+                {**message, "content": self.model.masked(message["content"])} for message in messages
+            ]
             match given["next"]:
                 case {"calls": [*calls]} if calls:
                     transcript.pending = [Call.model_validate(call) for call in calls]

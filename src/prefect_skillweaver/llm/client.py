@@ -78,14 +78,14 @@ class Model:
             named = {"name": purpose.partition(" ")[0], "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": named}
         for _ in range(settings.retries + 1):
-            prompt = [{**message, "content": _clean(transport, message["content"])} for message in shown]
+            prompt = [{**message, "content": self.masked(message["content"])} for message in shown]
             sending = self._send(transport, {**body, "messages": prompt}, purpose, on_text, since or time.monotonic())
             completion = await asyncio.wrap_future(submit(sending))
             if completion.cut_off:
                 fault, advice = "it was cut off before its end", "Raise max_output under [llm], or use a larger model."
                 shown = [*messages, assistant("…"), user("That answer was too long. Answer again, briefly.")]
                 continue
-            text = _clean(transport, completion.text)
+            text = self.masked(completion.text)
             if schema is None:
                 return text
             try:
@@ -98,6 +98,12 @@ class Model:
             fault, advice = found, "Use a server that enforces response_format, or a larger model."
             shown = [*messages, assistant(shorten(text, 2000)), user(f"That answer is of no use, as {fault}. Redo it.")]
         raise LLMError(f"The model gave no usable answer for {purpose}{_tries(settings.retries)}: {fault}. {advice}")
+
+    def masked(self, text: str) -> str:
+        """Text without the key, which a result may hold, and without lone surrogates, which UTF-8 cannot."""
+        # A stand-in for a key, such as EMPTY, is also an ordinary word.
+        endpoint = (self._transport or self._connect()).endpoint
+        return endpoint.redact(text, shortest=8).encode(errors="replace").decode()
 
     def _connect(self) -> "Transport":
         from prefect_skillweaver.llm.transport import Transport
@@ -133,12 +139,6 @@ class Model:
             else:
                 usage.record(purpose, completion.usage)
                 return completion
-
-
-def _clean(transport: "Transport", text: str) -> str:
-    """Text without the key, which a result may hold, and without lone surrogates, which UTF-8 cannot."""
-    # A stand-in for a key, such as EMPTY, is also an ordinary word.
-    return transport.endpoint.redact(text, shortest=8).encode(errors="replace").decode()
 
 
 def _no_constant(name: str) -> None:

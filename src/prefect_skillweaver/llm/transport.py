@@ -22,6 +22,8 @@ MAX_ANSWER = 1_000_000
 CHARACTERS_A_TOKEN = 4
 """For a server that reports no counts."""
 _MAX_BLANK = 200
+# vLLM and llama.cpp close an idle connection after 5 s, and a request sent just then is lost.
+_CONNECTIONS = httpx2.Limits(max_connections=None, keepalive_expiry=2)
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|too long|max_model_len|too many tokens", re.IGNORECASE)
 
 
@@ -48,7 +50,11 @@ class Transport:
         self._model = endpoint.model
         # With no key of its own, the SDK would send OPENAI_API_KEY to whichever server this is.
         self._client = openai.AsyncOpenAI(
-            base_url=endpoint.base_url, api_key=endpoint.key or "none", max_retries=0, timeout=None
+            base_url=endpoint.base_url,
+            api_key=endpoint.key or "none",
+            max_retries=0,
+            timeout=None,
+            http_client=openai.DefaultAsyncHttpxClient(limits=_CONNECTIONS),
         )
 
     async def complete(self, body: Mapping[str, Any], seconds: float, on_text: Callable[[str], object]) -> Completion:
@@ -91,7 +97,8 @@ class Transport:
     async def _read(self, body: Mapping[str, Any], on_text: Callable[[str], object]) -> Completion:
         size = sum(len(message["content"]) for message in body["messages"])
         began: float | None = time.monotonic()
-        text, blank, ending, counts = io.StringIO(), 0, None, {}
+        text, blank, ending = io.StringIO(), 0, None
+        counts: Mapping[str, int] = {}
         async with aclosing(self._chunks(body)) as chunks:
             async for chunk in chunks:
                 counts = chunk.get("usage") or counts

@@ -108,7 +108,8 @@ class _Binder:
         self.part_of[name] = self.at
 
     def _arguments(self, call: Call, skill: Skill) -> dict[str, Any]:
-        given, arguments = dict(call.arguments), {}
+        given = dict(call.arguments)
+        arguments: dict[str, Any] = {}
         shapes = Shape.of(skill.input_schema).fields
         if skill.kind == "instructions":
             wording = self.grounds.request if len(self.parts) == 1 else self.parts[self.at].text

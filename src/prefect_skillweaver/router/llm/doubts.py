@@ -77,7 +77,7 @@ def of_whole(grounds: Grounds, parts: Sequence[Part], plan: Plan, library: Libra
 
 
 def _is_in(literal: str, known: str, written: str) -> bool:
-    if numbers := re.findall(r"\d+", literal.replace(",", "")) * (not re.search("[A-Za-z]{3}", literal)):
+    if numbers := re.findall(r"\d{1,100}", literal.replace(",", "")) * (not re.search("[A-Za-z]{3}", literal)):
         # A number may be written another way, as 09:00 for 9am.
         return {*map(int, numbers)} <= {*map(int, re.findall(r"\d{1,100}", written))} | {0}
     return json.dumps(literal, ensure_ascii=False)[1:-1].lower() in known.lower()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from text_to_num import alpha2digit
@@ -13,7 +14,9 @@ from prefect_skillweaver.router.words import stems
 from prefect_skillweaver.values import canonical
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?")
-_LITERAL = re.compile(r"\"([^\"]+)\"|“([^”]+)”|`([^`]+)`|(?<!\w)'([^']+)'(?!\w)|([^\s,;()]*(?:\d|\w[@./]\w)[^\s,;()]*)")
+_LITERAL = re.compile(
+    r"\"([^\"]+)\"|“([^”]+)”|`([^`]+)`|(?<!\w)'([^']+)'(?!\w)|(?<![^\s,;()])([^\s,;()]*(?:\d|\w[@./]\w)[^\s,;()]*)"
+)
 _LIST_NUMBER = re.compile(r"(?:^|(?<=\s))\(?\d\d?[.)](?=\s)|\b(?:e\.g|i\.e|and/or)\b")
 
 
@@ -24,7 +27,7 @@ class Grounds:
         self.request = request
         self.stems = stems(request)
         found = _NUMBER.findall(f"{request} {alpha2digit(request, 'en', threshold=0)}")
-        self._numbers = {float(number.replace(",", "")) for number in found}
+        self._numbers = {Decimal(number.replace(",", "")) for number in found}
         self._read: set[tuple[str, str]] = set()
 
     def trust(self, draft: Plan) -> None:
@@ -48,7 +51,7 @@ class Grounds:
         if isinstance(value, bool):
             return bool(stems(name) & self.stems)
         if isinstance(value, int | float):
-            return value in self._numbers
+            return Decimal(str(value)) in self._numbers
         is_choice = any(value in (option.schema.get("enum") or ()) for option in shape.options())
         return value is None or self._holds(value) or (is_choice and frozenset() < stems(value) <= self.stems)
 

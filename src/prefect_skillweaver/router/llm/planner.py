@@ -92,8 +92,11 @@ class LLMPlanner:
             parts = [self._part(selector, request, one, at, at in pins) for at, one in enumerate(rankings)]
             if drafted := draft.result().plan:
                 grounds.trust(drafted)
-            # The answer streams in on the connections' loop, which must not wait for the checker.
-            on_text = listener and partial(beside.submit, self._draft_streamed, grounds, parts, listener)
+
+            def on_text(text: str) -> None:
+                if listener:  # This is the connections' loop, which must not wait for the checker.
+                    beside.submit(self._draft_streamed, grounds, parts, listener, text)
+
             binding = self._bind(grounds, parts, on_text)
         return replace(self._routing(grounds, parts, rankings, binding), usage=meter.total, rounds=rounds)
 
@@ -132,10 +135,11 @@ class LLMPlanner:
         remote = frozenset(hit.skill.id for hit in selector.retrieve(ranking.text) if hit.score < _NEAR and not pinned)
         return Part(ranking.text, tuple(dict.fromkeys(skills)), pinned, remote)
 
-    def _bind(self, grounds: Grounds, parts: Sequence[Part], on_text: Callable[[str], object] | None) -> Binding:
+    def _bind(self, grounds: Grounds, parts: Sequence[Part], on_text: Callable[[str], None]) -> Binding:
         first, schema = offer.prompt(grounds.request, parts), offer.schema(grounds.request, parts)
         fault = partial(answer.fault, parts=parts)
-        prompt, tries, answers = first, [], []
+        prompt, answers = first, []
+        tries: list[Binding] = []
         for _ in range(self._model.settings.repairs + 1):
             purpose = "repair" if tries else "bind"
             given = wait(self._model.ask(prompt, schema, purpose=purpose, check=fault, on_text=on_text))
