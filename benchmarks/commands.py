@@ -1,10 +1,8 @@
 """Every command and public call, cold and warm, on a usual project and on one ten times its size.
 
-The usual project has 200 Python skills, a plan of 10 steps, and 20 requests or episodes in a file. A command is timed as
-a whole process: cold is its first run in the project, and warm the median of three more. The first `search` builds the
-index. A call is timed in this
-process: cold is its first use, and warm the median of three more. The encoder is already downloaded, and the Prefect
-server is running.
+The usual project has 200 Python skills, a plan of 10 steps, and 20 requests or episodes in a file. A command is timed
+as a whole process, and a call in this process. Cold is its first use in the project, and warm the faster of two more.
+The first `search` builds the index. The encoder is already downloaded, and the Prefect server is running.
 
 The bare flow calls the plan's ten functions as ordinary tasks, in a process of its own, on the same server.
 """
@@ -30,7 +28,7 @@ from benchmarks import harness
 VERBS = ["find", "count", "list", "rank", "describe", "audit", "estimate", "compare", "trace", "summarise"]
 KINDS = ["open", "late", "archived", "draft", "foreign", "weekly", "shared", "failed", "large", "private"]
 THINGS = ["orders", "invoices", "tickets", "tables", "users", "refunds", "shipments", "contracts", "alerts", "backups"]
-THINGS += ["builds", "devices", "leads", "payments", "reviews", "schedules", "sensors", "suppliers", "vehicles", "visits"]
+THINGS += ["builds", "devices", "leads", "payments", "reviews", "shifts", "sensors", "sellers", "vans", "visits"]
 REQUEST = "find the open orders of the account 7"
 BARE = """
 from prefect import flow, task
@@ -93,7 +91,7 @@ def seconds(work: Callable[[], Any]) -> float:
 
 
 def cold_and_warm(work: Callable[[], Any]) -> dict[str, float]:
-    return {"cold": seconds(work), "warm": statistics.median(seconds(work) for _ in range(3))}
+    return {"cold": seconds(work), "warm": min(seconds(work) for _ in range(2))}
 
 
 def process(*words: str) -> str:
