@@ -1,9 +1,10 @@
 """Recorded retail episodes through the real agent step, with speculation on and off.
 
 The model is a scripted server that gives each episode's recorded turns. A model turn and a tool call take the same
-time, `--unit`. Each episode is one flow run on a local Prefect server, with its task runs and its write journal, timed
-from start to end. Where the recorded agent spoke to its customer, the agent calls `ask_user`, which answers at once and
-which no early call may overtake. Every read-only tool has a `max_age` of 30 units.
+time, `--unit`. Each episode is one flow run on a local Prefect server, with its task runs and its write journal. The
+agent step is timed, and so is the whole run, which also learns from the episode and stores its artifacts. Where the
+recorded agent spoke to its customer, the agent calls `ask_user`, which answers at once and which no early call may
+overtake. Every read-only tool has a `max_age` of 30 units.
 
 Episodes are split in five by task, and each part runs knowing the patterns of the other four. Several episodes run at
 once, each on its own data, so that one's writes do not spoil another's reads. A full run takes about four minutes.
@@ -28,6 +29,7 @@ from prefect_skillweaver import Library, Plan
 from prefect_skillweaver.config.settings import Config
 from prefect_skillweaver.config.skills import Policy
 from prefect_skillweaver.flows.launch import execute
+from prefect_skillweaver.flows.report import StepEvent
 from prefect_skillweaver.llm.scripted import Reply, Request, ScriptedServer
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.speculation.replay import teach
@@ -106,12 +108,15 @@ class Player:
         plan = Plan.from_dict({"steps": [{"id": "serve", "skill": "llm/agent", "arguments": arguments}]})
         library = Library(*skills_of(episode, self.tools, self.unit), config=config)
         began = time.perf_counter()
-        run = execute(plan, library, {}, speculate=speculate, principal=f"fold {number % FOLDS}")
+        events: list[StepEvent] = []
+        run = execute(
+            plan, library, {}, speculate=speculate, principal=f"fold {number % FOLDS}", listener=events.append
+        )
         seconds = time.perf_counter() - began
         assert run.state == "COMPLETED", run.errors
         made = len(run.results["serve"]["calls"])
         early = {"hits": run.speculation.committed, "wasted": run.speculation.discarded}
-        return Counter(seconds=seconds, calls=made, saved=run.speculation.seconds_saved, **early)
+        return Counter(run=seconds, loop=events[-1].seconds, calls=made, **early)
 
 
 def main() -> None:
@@ -141,17 +146,14 @@ def main() -> None:
             }
     off, on = (sum((job.result() for key, job in jobs.items() if key[1] is mode), Counter()) for mode in (False, True))
     assert on["calls"] == off["calls"]
-    units = sum(
-        1 + sum(1 + (turn[0].tool != ASK_USER) for turn in turns_of(one))
-        for one in (episodes[number] for number in played)
-    )
+    times = {
+        label: {"off (s)": off[key], "on (s)": on[key], "less time (%)": 100 * (1 - on[key] / off[key])}
+        for label, key in {"agent step": "loop", "whole flow run": "run"}.items()
+    }
     figures = {
         "model": f"scripted, {options.unit:g} s a turn and a tool call",
         "episodes": len(jobs) // 2,
-        "speculation off (s)": off["seconds"],
-        "speculation on (s)": on["seconds"],
-        "less time (%)": 100 * (1 - on["seconds"] / off["seconds"]),
-        "saved by the engine's account (% of model and tool time)": 100 * on["saved"] / (units * options.unit),
+        **times,
         "early calls committed": on["hits"],
         "early calls wasted": on["wasted"],
     }
