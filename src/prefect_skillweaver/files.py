@@ -13,15 +13,17 @@ MEGABYTE = 1 << 20
 
 
 def read_text(path: Path, *, limit: int = 8 * MEGABYTE, error: type[InputError] = InputError) -> str:
-    """A UTF-8 file's text, without a BOM and with plain newlines. More than `limit` characters are refused."""
+    """A UTF-8 file's text, without a BOM and with plain newlines. More than `limit` bytes are refused."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(limit + 1)
+            size = os.fstat(file.fileno()).st_size
+            # Only a pipe, which has no size, gets a bounded read: that reserves memory for the whole bound.
+            text = file.read(-1 if size else limit + 1) if size <= limit else ""
     except OSError as cause:
         raise error(f"Cannot read {path}: {cause.strerror}. Check the path.") from cause
     except UnicodeDecodeError as cause:
         raise error(f"{path} is not UTF-8 text. Save it as UTF-8.") from cause
-    if len(text) > limit:
+    if max(size, len(text)) > limit:
         raise error(f"{path} is larger than the limit of {limit // MEGABYTE} MB. Check the path, or split the file.")
     return text
 

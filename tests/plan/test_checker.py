@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import dataclass
 
 import pandas as pd
@@ -128,3 +130,16 @@ def test_rewording_is_no_drift_and_a_new_default_is_a_warning():
     def list_orders(customer: str, limit: int = 99) -> list[Order]: ...
 
     assert [finding.severity for finding in check(SAVED, Library(list_orders))] == ["warning"]
+
+
+def test_a_schema_that_refers_to_itself_is_a_finding():
+    assert "refers to itself" in errors(ORDERS, head="parameters: {a: {$ref: '#', default: 1}}\n")[0]
+
+
+def test_checking_keeps_no_skill_alive():
+    library = Library(list_orders)
+    assert errors(ORDERS, library) == []
+    checked = weakref.ref(library.get("list_orders"))
+    del library
+    gc.collect()
+    assert checked() is None

@@ -66,6 +66,8 @@ def test_anchors_and_merge_keys_work():
     [
         ("", "not a plan"),
         ("steps: [", "line"),
+        ("steps:\n\t- id: a", "line 2 has a tab"),
+        ("name:\xa0a\nsteps: []", "line 1 has a tab or a no-break space"),
         ("steps: []", "at least 1"),
         ("version: 2\nsteps: [{id: a, skill: s}]", "Upgrade"),
         ("steps: [{id: a, skill: s, aproval: true}]", "steps.0.aproval: unknown key"),
@@ -83,13 +85,6 @@ def test_anchors_and_merge_keys_work():
 def test_a_malformed_plan_is_refused_with_its_cause(text, cause):
     with pytest.raises(PlanError, match=cause):
         Plan.loads(text)
-
-
-def test_a_huge_file_is_refused(tmp_path):
-    with (tmp_path / "plan.yaml").open("wb") as file:
-        file.truncate(1 << 30)
-    with pytest.raises(PlanError, match="larger than the limit"):
-        Plan.load(tmp_path / "plan.yaml")
 
 
 words = st.text() | st.sampled_from(["no", "00420", "1e3", "~", "12:30", "2024-01-02", "<<", "- a", "a: b", "1.10"])

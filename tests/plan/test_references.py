@@ -96,3 +96,9 @@ def test_text_from_the_command_line_is_read_by_the_schema():
 def test_bad_parameters_are_named(given, cause):
     with pytest.raises(PlanError, match=cause):
         parameter_values(PARAMETERS, given)
+
+
+@pytest.mark.parametrize("path", ["[?price > `1`]", "[::0]"])
+def test_a_path_that_cannot_be_applied_is_named(path):
+    with pytest.raises(ResolutionError, match="cannot be applied"):
+        resolve({"$step": "a", "$path": path}, Bindings({}, {"a": [{"price": "2"}]}))

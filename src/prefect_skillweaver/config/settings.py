@@ -1,5 +1,6 @@
 """`skillweaver.toml`, and the settings that come from the environment."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +18,11 @@ from prefect_skillweaver.errors import ConfigError
 from prefect_skillweaver.files import faults, read_text
 
 CONFIG_NAME = "skillweaver.toml"
+
+# tomllib's memory grows with the square of a dotted key's parts.
+_DEEP_KEY = re.compile(
+    r"""^[ \t\[]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){64}""", re.MULTILINE
+)
 
 
 class Config(BaseSettings):
@@ -52,10 +58,7 @@ class Config(BaseSettings):
         """Read a config file. With no path, only the defaults and the environment apply."""
         table: dict[str, Any] = {}
         if path is not None:
-            try:
-                table = tomllib.loads(read_text(Path(path), error=ConfigError))
-            except (tomllib.TOMLDecodeError, RecursionError) as cause:
-                raise ConfigError(f"{path} is not valid TOML: {cause}. Correct that line.") from cause
+            table = _read_toml(Path(path))
             if unknown := sorted(table.keys() - (cls.model_fields.keys() - {"file", "root"})):
                 raise ConfigError(f"{path} has an unknown key: {', '.join(unknown)}. Correct or remove it.")
             table["file"] = Path(path).absolute()
@@ -69,3 +72,16 @@ class Config(BaseSettings):
             raise ConfigError(f"{place} has a bad setting. {faults(cause)}. Correct or remove it.") from None
         except SettingsError as cause:
             raise ConfigError(f"A SKILLWEAVER_* variable is malformed: {cause}. Correct or unset it.") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, error=ConfigError)
+    too_deep = ConfigError(f"{path} is nested too deeply. No setting needs more than a few levels.")
+    if _DEEP_KEY.search(text):
+        raise too_deep
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as cause:
+        raise ConfigError(f"{path} is not valid TOML: {cause}. Correct that line.") from cause

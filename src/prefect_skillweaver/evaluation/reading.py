@@ -99,7 +99,8 @@ def json_lines(path: Path, text: str) -> Iterator[tuple[str, Any]]:
             data = json.loads(line)
             document.check_shape(data)
         except (ValueError, RecursionError) as cause:
-            fault = f"it is not JSON: {cause.msg}" if isinstance(cause, json.JSONDecodeError) else "it is too large"
+            too_large = "it is nested too deeply, or a number in it is too long"
+            fault = f"it is not JSON: {cause.msg}" if isinstance(cause, json.JSONDecodeError) else too_large
             raise InputError(f"{path}, line {number}: {fault}. Write one whole JSON object on each line.") from cause
         yield f"line {number}", data
 

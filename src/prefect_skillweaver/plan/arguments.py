@@ -1,8 +1,9 @@
 """The values that a call gets: references resolved, spellings settled by the schema, and checked."""
 
-from collections.abc import Mapping
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from prefect_skillweaver.errors import PlanError, ResolutionError
 from prefect_skillweaver.plan import document
@@ -17,6 +18,22 @@ if TYPE_CHECKING:
 
 MAX_ITEMS = 50_000
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+def _kept_with_its_argument(function: Callable[[Key], Value]) -> Callable[[Key], Value]:
+    """Cache weakly: each run lists its servers anew, so an `lru_cache` would fill with old skills."""
+    kept: WeakKeyDictionary[Key, Value] = WeakKeyDictionary()
+
+    @wraps(function)
+    def cached(key: Key) -> Value:
+        if key not in kept:
+            kept[key] = function(key)
+        return kept[key]
+
+    return cached
 
 
 def step_arguments(step: Step, skill: Skill, bindings: Bindings) -> dict[str, Any]:
@@ -58,7 +75,7 @@ def holds(when: Any, bindings: Bindings) -> bool:
         raise ResolutionError(f"`when` got a {type(value).__name__}, which is neither true nor false.") from cause
 
 
-@lru_cache(maxsize=4096)
+@_kept_with_its_argument
 def parameter_shapes(skill: Skill) -> dict[str, Shape]:
     return Shape.of(skill.input_schema).fields
 
@@ -124,15 +141,17 @@ def _first_fault(validator: "Validator", data: Any, ignored: set[str]) -> str | 
                 return f"{place}: {shorten(fault.message, 200)}" if place else shorten(fault.message, 200)
     except Unresolvable:
         pass  # A remote $ref is never fetched, so what it says is unknown.
+    except RecursionError:
+        return "its schema refers to itself without end"
     return None
 
 
-@lru_cache(maxsize=4096)
+@_kept_with_its_argument
 def _validator_of(skill: Skill) -> "Validator":
     return _validator(skill.input_schema)
 
 
-@lru_cache(maxsize=4096)
+@_kept_with_its_argument
 def _validator_at(shape: Shape) -> "Validator":
     return _validator(shape.root).evolve(schema=dict(shape.schema))
 

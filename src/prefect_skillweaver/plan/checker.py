@@ -141,7 +141,7 @@ class _Checker:
                 self.shape(reference, step)
             except NoSuchFieldError as error:
                 yield self.missing_field(step, reference, error)
-        outside = [step.for_each, step.when] if step.for_each is not None else [step.when, step.arguments]
+        outside = [step.for_each, step.when] if step.for_each is not None else [step.when, *step.arguments.values()]
         if any(isinstance(reference, ItemRef) for reference in references(outside)):
             fix = "Use it only in the arguments of a step with for_each; filter items with $path."
             yield Finding(step.id, "$item has no item here.", fix)

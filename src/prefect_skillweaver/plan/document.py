@@ -56,9 +56,17 @@ def loads(text: str) -> Any:
         return _Builder(yaml.parse(text, Loader=yaml.CBaseLoader)).document()
     except yaml.MarkedYAMLError as cause:
         line = f"line {cause.problem_mark.line + 1}: " if cause.problem_mark else ""
-        raise ValueError(f"{line}{cause.problem}") from cause
+        raise ValueError(f"{line}{cause.problem}{_unseen_cause(text)}") from cause
     except yaml.YAMLError as cause:
         raise ValueError(str(cause).splitlines()[0]) from cause
+
+
+def _unseen_cause(text: str) -> str:
+    """A fault that an editor does not show, if the text has one."""
+    if found := re.search("^ *[\t\xa0]|:\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, found.start()) + 1
+        return f" (line {line} has a tab or a no-break space in place of a plain space)"
+    return ""
 
 
 def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -83,6 +91,8 @@ class _Builder:
         documents = [document for document in documents if document is not None]
         if len(documents) > 1:
             raise ValueError("it holds more than one YAML document")
+        if documents and self.anchors:
+            check_shape(documents[0])  # Aliases can nest data deeper than its text.
         return documents[0] if documents else None
 
     def node(self, event: Any, depth: int) -> Any:

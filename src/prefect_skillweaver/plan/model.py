@@ -68,12 +68,18 @@ class Step(_Frozen):
         return tuple(dict.fromkeys(self.inputs + self.after))
 
 
+def _fields_by_name(output: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(output.get("fields", {}), dict):
+        raise ValueError("`fields` must be a mapping")
+    return output
+
+
 class Recorded(_Frozen):
     """A skill as it was when the plan was made, without its wording."""
 
     read_only: bool = False
     input: dict[str, dict[str, Any]] = {}
-    output: dict[str, Any] | None = None
+    output: Annotated[dict[str, Any], AfterValidator(_fields_by_name)] | None = None
 
 
 class Plan(_Frozen):

@@ -180,7 +180,8 @@ def _follow(path: str | None, value: Any, what: str, json_form: Callable[[Any], 
     try:
         data = json_form(value)
         found = jmespath.search(path, data)
-    except (NoJsonFormError, JMESPathError) as cause:
+    # jmespath lets Python's own errors out for a slice with step 0, and for text that is compared with a number.
+    except (ValueError, TypeError) as cause:
         raise ResolutionError(f"The path {path!r} cannot be applied to {what}: {shorten(str(cause))}.") from cause
     if (found is None or found == []) and (gap := _gap(jmespath.compile(path).parsed, data)):
         raise ResolutionError(f"The path {path!r} finds nothing in {what}: {gap}. Correct the path.")

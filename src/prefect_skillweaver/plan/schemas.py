@@ -78,7 +78,8 @@ class Shape:
         found: set[str] = set()
         for option in self.options():
             schema = option.schema
-            values = schema.get("enum") or ([schema["const"]] if "const" in schema else [])
+            listed = schema.get("enum")
+            values = listed if isinstance(listed, list) else [schema["const"]] if "const" in schema else []
             named = schema.get("type") or [json_type(value) for value in values]
             names = {name for name in (named if isinstance(named, list) else [named]) if name in _JSON_TYPES.values()}
             if not names:
