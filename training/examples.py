@@ -1,159 +1,181 @@
-"""Turn labelled requests into rows for each network, with the planner's own feature code."""
+"""Turn a labelled request into rows for each network, with the planner's own feature code."""
 
-import random
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+import torch
 
-from prefect_skillweaver.router.decompose import Clause, clause_at, cut_features, pieces
-from prefect_skillweaver.router.index import SkillIndex
-from prefect_skillweaver.router.literals import members, value_of
-from prefect_skillweaver.router.meanings import Meanings
-from prefect_skillweaver.router.network import Network
-from prefect_skillweaver.router.options import Option, Options, value_features
-from prefect_skillweaver.router.retrieve import Categories, Retriever
-from prefect_skillweaver.router.slots import Slot, inputs
-from prefect_skillweaver.router.words import Reading, read, unit
+from prefect_skillweaver.router.bind import slot_options
+from prefect_skillweaver.router.calls import Call, Option
+from prefect_skillweaver.router.catalogue import Catalogue
+from prefect_skillweaver.router.clauses import Clause
+from prefect_skillweaver.router.decompose import CutEvidence, active_pieces, join
+from prefect_skillweaver.router.draft import FITS, Draft
+from prefect_skillweaver.router.judge import plan_row
+from prefect_skillweaver.router.mentions import Mentions, word_rows
+from prefect_skillweaver.router.network import Network, Rows
+from prefect_skillweaver.router.results import inner_clause
+from prefect_skillweaver.router.retrieve import Retrieval
+from prefect_skillweaver.router.slots import inputs
+from prefect_skillweaver.router.words import read
+from training.align import best_starts, stretches
 from training.fit import Group
+from training.labels import Case, GoldStep, base, credit, mentions_of
 
-Case = dict[str, Any]
-_TURNS = {"then", "finally", "lastly", "next", "after", "also", "additionally", "following", "subsequently", "please"}
+_NOTHING = Option("nothing")
+_CLOSE_ENOUGH = 0.55
+"""The labelled sets often reword a value, so for them a text that shares this much of its words counts."""
 
 
-@dataclass
 class Example:
-    """A labelled request, with the clause that states each step if that can be told."""
+    def __init__(self, case: Case, origin: str, catalogue: Catalogue) -> None:
+        self.case, self.origin, self.fold = case, origin, case["fold"]
+        index, names = catalogue.index, case.get("candidates")
+        self.reading = read(case["query"], index.encoder)
+        self.retrieval = Retrieval(catalogue, self.reading, names and [index.position[name] for name in names])
+        self.parts = active_pieces(self.reading)
+        self.steps = [
+            GoldStep(index.skills[index.position[step["skill"]]] if step["skill"] else None, step)
+            for step in case["steps"] or [{"skill": None, "arguments": {}}]
+        ]
+        self._is_generated = "starts" in case
+        self.stretches = self._align() if self.parts else []
 
-    case: Case
-    index: SkillIndex
-    meanings: Meanings
-    categories: Categories
-
-    def __post_init__(self) -> None:
-        self.reading = read(self.case["query"], self.index.encoder)
-        self.steps = self.case["steps"]
-        self.skills = [self.index.skills[self.index.position[step["skill"]]] for step in self.steps]
-        self.pieces = pieces(self.reading)
-        self.retriever = self._retriever(())
-        self.clauses = self._align()
-
-    def _retriever(self, without: tuple[str, ...]) -> Retriever:
-        names = self.case.get("candidates")
-        allowed = None if names is None else [self.index.position[name] for name in names if name not in without]
-        return Retriever(self.index, self.meanings, self.categories, allowed)
-
-    def _align(self) -> list[Clause]:
-        """The labels do not say where a step is stated, so take the cuts under which the pieces best fit the steps."""
-        reading, count = self.reading, max(1, len(self.steps))
-        if "starts" in self.case:
-            cuts = [
-                next(p.span.start for p in self.pieces[::-1] if reading.words[p.span.start].start <= at)
-                for at in self.case["starts"]
-            ]
-        elif count == 1:
-            cuts = [0]
+    def _align(self) -> list[range]:
+        """Give each step its clause, and return the pieces of each clause; none if the steps cannot be placed."""
+        steps, parts = self.steps, self.parts
+        if self._is_generated:
+            offsets = [self.reading.words[part.span[-1]].end for part in parts]
+            starts = [sum(offset <= start for offset in offsets) for start in self.case["starts"]]
+            owners = [step.label["clause"] for step in steps]
+            implied = [bool(step.label.get("implied")) for step in steps]
+        elif len({step.skill for step in steps}) == 1:
+            starts, owners, implied = [0], [0] * len(steps), [False] * len(steps)
         else:
-            cuts = self._best_cuts()
-        if len(set(cuts)) != count:
+            found = best_starts(self.retrieval, parts, steps, self.case.get("unstated", -1.0)) or []
+            starts, implied = [start for start in found if start is not None], [start is None for start in found]
+            owners = [at - sum(implied[:at]) for at in range(len(found))]
+        if not starts or len(set(starts)) < len(starts) or starts[-1] >= len(parts):
             return []
-        return [clause_at(reading, range(start, stop)) for start, stop in pairwise([*cuts, len(reading.words)])]
+        groups = stretches(starts, len(parts))
+        for step, owner, unstated in reversed(list(zip(steps, owners, implied, strict=True))):
+            step.clause, step.implied = join(self.reading, parts[groups[owner].start : groups[owner].stop]), unstated
+        for position, step in reversed(list(enumerate(steps))):
+            if step.implied:
+                step.clause = self._supplying_clause(position) or step.clause
+        return groups
 
-    def _best_cuts(self) -> list[int]:
-        reading, parts = self.reading, self.pieces
-        vectors = self.meanings.of([reading.gist(part.span) for part in parts])
-        vectors = vectors * np.sqrt([[len(part.span)] for part in parts])
-        best: dict[int, tuple[float, list[int]]] = {0: (0.0, [])}
-        for step, skill in zip(self.steps, self.skills, strict=True):
-            target, grown = self.index.vectors[self.index.position[skill.id]], {}
-            values = [str(v).lower() for v in step["arguments"].values() if not isinstance(v, dict | list)]
-            for start, (score, cuts) in best.items():
-                for stop in range(start + 1, len(parts) + 1):
-                    first = parts[start].span.start
-                    text = reading.text(range(first, parts[stop - 1].span.stop)).lower()
-                    gain = float(unit(vectors[start:stop].sum(axis=0)) @ target) + 0.08 * sum(v in text for v in values)
-                    gain += 0.12 * (reading.lower(first - 1) in (".", "?")) + 0.15 * bool(
-                        _TURNS & set(parts[start].lead)
-                    )
-                    grown[stop] = max(grown.get(stop, (-9.0, [])), (score + gain, [*cuts, first]))
-            best = grown
-        return best.get(len(parts), (0, []))[1]
+    def _supplying_clause(self, position: int) -> Clause | None:
+        step, user = self.steps[position], next(later for later in self.steps if position in later.sources)
+        assert user.skill is not None and user.clause is not None and step.skill is not None
+        fed = [
+            s
+            for s in inputs(user.skill)
+            for w in user.wanted[s.key]
+            if isinstance(w, dict) and w.get("$step") == position
+        ]
+        if any(slot.is_content for slot in fed) and step.label["arguments"]:
+            return inner_clause(self.reading, user.clause, user.skill)
+        return user.clause
 
-    def cuts(self, verbs: frozenset[str]) -> Iterator[Group]:
-        if self.clauses and self.steps and self.pieces[1:] and not self.case.get("unordered"):
-            starts = {clause.span.start for clause in self.clauses}
-            right = np.array([part.span.start in starts for part in self.pieces[1:]], np.float32)
-            yield cut_features(self.reading, self.pieces, self.retriever, verbs), right
+    def _first_calls(self) -> Iterator[tuple[int, GoldStep]]:
+        """The steps that are placed, without those that repeat the one before for another item of a list."""
+        for at, step in enumerate(self.steps if self.stretches else ()):
+            if not at or (step.skill, step.clause) != (self.steps[at - 1].skill, self.steps[at - 1].clause):
+                yield at, step
 
-    def choices(self, chance: random.Random) -> Iterator[Group]:
-        for clause, skill in zip(self.clauses, self.skills or [None], strict=False):
-            retrievers = [self.retriever]
-            # Without its skill, a clause teaches the answer "none of these".
-            if skill and len(self.case.get("candidates", ())) > 1 and chance.random() < self.case.get("withhold", 0):
-                retrievers.append(self._retriever((skill.id,)))
-            for retriever in retrievers:
-                shortlist = retriever.shortlist(self.reading, clause.span, clause.head)
-                right = [bool(skill) and _base(other.id) == _base(skill.id) for other in shortlist.skills]
-                if any(right) or not skill or retriever is not self.retriever:
-                    yield shortlist.features, np.array([*right, not any(right)], np.float32)
+    def skills(self) -> Iterator[Group]:
+        stated = {step.clause for step in self.steps if not step.implied}
+        for _, step in self._first_calls():
+            assert step.clause is not None
+            if step.implied and (step.clause in stated or not step.label["arguments"]):
+                continue
+            shortlist = self.retrieval.shortlist(step.clause)
+            right = [base(other) == base(step.skill) for other in shortlist.skills]
+            if any(right) or step.skill is None:
+                yield shortlist.rows, np.array([*right, not any(right)], np.float32)
+
+    def cuts(self, skill: Network) -> Iterator[Group]:
+        repeats = not self._is_generated and len({step.skill for step in self.steps}) < len(self.steps)
+        if self.stretches and self.parts[1:] and self.case["steps"] and not repeats:
+            evidence = CutEvidence(self.retrieval, self.parts, skill)
+            for previous, group in zip([range(0), *self.stretches], self.stretches, strict=False):
+                for at in group:
+                    if at:
+                        opens = at == group.start
+                        yield evidence.row(at, previous.start if opens else group.start), np.array([opens], np.float32)
 
     def values(self) -> Iterator[Group]:
-        right = np.zeros(len(self.reading.words), np.float32)
-        for step, skill in zip(self.steps, self.skills, strict=True):
-            for slot in inputs(skill):
-                for span in _mentions(self.reading, slot, _wanted(step, slot)):
-                    right[span.start : span.stop] = 1
-        if self.steps:
-            yield value_features(self.reading).astype(np.float16), right
+        right = np.zeros((len(self.reading.words), 3), np.float32)
+        for step in self.steps:
+            for slot in inputs(step.skill) if step.skill else ():
+                for span in (s for want in step.wanted[slot.key][:3] for s in mentions_of(self.reading, slot, want)):
+                    right[span.start : span.stop, 0] = right[span.start, 1] = right[span[-1], 2] = 1
+        if all(step.skill and not step.label.get("spoilt") for step in self.steps):
+            yield _halved(word_rows(self.reading)), right
 
-    def arguments(self, value: Network) -> Iterator[Group]:
-        valued = value.chances(value_features(self.reading))
-        for at, (clause, step, skill) in enumerate(zip(self.clauses, self.steps, self.skills, strict=False)):
-            options = Options(self.reading, valued, clause.span, skill, self.skills[:at], self.meanings)
-            for slot in inputs(skill):
-                found, features = options.of(slot)
-                wanted = _wanted(step, slot)
-                right = np.array([any(_is(option, want) for want in wanted) for option in found], np.float32)
-                if right.any() and len(found) > 1:
-                    yield features.astype(np.float16), right
+    def arguments(self, mentions: Mentions, skill: Network) -> Iterator[Group]:
+        calls: list[Call] = []
+        placed: list[GoldStep] = []
+        for _, step in self._first_calls():
+            if step.skill is None or step.clause is None:
+                break
+            # A step is bound before the look-ups that supply it exist.
+            known = len(calls)
+            while known and placed[known - 1].implied and step.clause.span.start <= calls[known - 1].clause.span.start:
+                known -= 1
+            call, earlier = Call(step.skill, step.clause, implied=step.implied), calls[:known]
+            twins = [other for other in self.steps if (other.skill, other.clause) == (step.skill, step.clause)]
+            for slot, options, rows in slot_options(mentions, self.retrieval, skill, call, earlier, True):
+                credits = np.array([max(credit(o, slot, t, self.steps, earlier) for t in twins) for o in options])
+                stale = any(option.step is not None for option, c in zip(options, credits, strict=True) if c == 1)
+                credits *= [not (stale and option.supplier) for option in options]
+                if credits.max() >= (0.9 if self._is_generated else 0.4) and len(options) > 1:
+                    right = credits >= credits.max()
+                    yield _halved(rows), right.astype(np.float32)
+                    best = max(np.flatnonzero(right), key=lambda at: options[at].span.start in call.clause.span)
+                    call.arguments |= {slot.key: options[best]} if best else {}
+            calls.append(call)
+            placed.append(step)
+
+    def verdicts(self, draft: Draft) -> tuple[list[Group], Group]:
+        """Whether each tried step of a draft is right, and whether the draft is."""
+        left, groups, earlier, right = Counter(base(step.skill) for step in self.steps), [], [], []
+        for choice in draft.choices:
+            verdicts = [self._verdict(calls, earlier, left) for calls in choice.tried]
+            groups.append((choice.rows, np.array(verdicts, np.float32)))
+            right.append(verdicts[choice.best])
+            if choice.chance >= FITS:
+                earlier += choice.calls
+                left -= Counter(base(call.skill) for call in choice.calls)
+        whole = np.all(right, axis=0) & (not left)
+        return groups, (plan_row(draft.mentions, draft.parts, draft.choices), whole[None].astype(np.float32))
+
+    def _verdict(self, calls: Sequence[Call], earlier: Sequence[Call], left: Counter[str]) -> tuple[bool, bool]:
+        span, known = calls[-1].clause.span, [*earlier, *calls]
+        here = [
+            s
+            for s in self.steps
+            if not s.clause or max(s.clause.span.start, span.start) < min(s.clause.span.stop, span.stop)
+        ]
+        is_asked = any(base(step.skill) == base(calls[-1].skill) for step in here)
+        if not is_asked or not left[base(calls[-1].skill)]:
+            return False, False
+        enough = 0.9 if self._is_generated else _CLOSE_ENOUGH
+        return True, all(
+            any(
+                all(
+                    credit(call.arguments.get(s.key, _NOTHING), s, step, self.steps, known) >= enough
+                    for s in inputs(call.skill)
+                )
+                for step in self.steps
+                if base(step.skill) == base(call.skill) and not step.label.get("spoilt")
+            )
+            for call in calls
+        )
 
 
-def _base(name: str) -> str:
-    return name.split("__")[0]
-
-
-def _wanted(step: Case, slot: Slot) -> list[Any]:
-    """The values that count as right, with None for leaving the parameter out."""
-    if accepted := step.get("acceptable", {}).get(slot.name):
-        return [None if value == "" else value for value in accepted]
-    return [step["arguments"].get(slot.name)]
-
-
-def _plain(value: Any) -> Any:
-    return (
-        [_plain(item) for item in value]
-        if isinstance(value, list)
-        else value.lower()
-        if isinstance(value, str)
-        else value
-    )
-
-
-def _is(option: Option, want: Any) -> bool:
-    if isinstance(want, dict):
-        return option.step is not None and (option.step, option.path) == (want.get("$step"), want.get("$path"))
-    return option.step is None and bool(_plain(option.value) == _plain(want))
-
-
-def _mentions(reading: Reading, slot: Slot, wanted: list[Any]) -> Iterator[range]:
-    for want in wanted:
-        if want is None or isinstance(want, dict | bool):
-            continue
-        size = min(14, len(str(want).split()) + 3)
-        for start, word in enumerate(reading.words):
-            for stop in range(start + 1, min(start + size, len(reading.words)) + 1 if word.is_content else 0):
-                span = range(start, stop)
-                if reading.words[stop - 1].is_content and _plain(value_of(reading, span, slot)) == _plain(want):
-                    yield from members(reading, span) if slot.type == "array" else [span]
+def _halved(rows: Rows) -> Rows:
+    return replace(rows, numbers=torch.from_numpy(rows.numbers).half().numpy())

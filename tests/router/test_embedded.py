@@ -1,15 +1,9 @@
-from importlib.resources import files
-
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prefect_skillweaver.errors import RoutingError
-from prefect_skillweaver.plan.checker import check
-from prefect_skillweaver.router.index import SkillIndex
-from prefect_skillweaver.router.planners import planner_for
-from prefect_skillweaver.skills.library import Library
 
 
 def read_orders(path: str) -> pd.DataFrame:
@@ -33,33 +27,8 @@ def get_current_time(timezone: str) -> str:
 
 
 @pytest.fixture(scope="module")
-def planners(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SKILLWEAVER_HOME", str(tmp_path_factory.mktemp("home")))
-        libraries = {
-            "starter": Library(str(files("prefect_skillweaver") / "starter" / "tools.py")),
-            "own": Library(read_orders, drop_duplicates, create_directory, move_file, get_current_time),
-        }
-        return {name: (planner_for(library, SkillIndex(library)), library) for name, library in libraries.items()}
-
-
-@pytest.fixture(scope="module")
-def starter(planners):
-    return planners["starter"][0]
-
-
-@pytest.fixture(scope="module")
-def own(planners):
-    return planners["own"][0]
-
-
-def calls(routing):
-    """Each step's skill, with the values that it takes from the request."""
-    defaults = {name: schema.get("default") for name, schema in routing.plan.parameters.items()}
-    return [
-        (step.skill.split("/")[-1], {k: defaults[v["$param"]] for k, v in step.arguments.items() if "$param" in v})
-        for step in routing.plan.steps
-    ]
+def own(planning):
+    return planning(read_orders, drop_duplicates, create_directory, move_file, get_current_time)
 
 
 LOAD, REPORT, BY_REGION = ("load_csv", {}), ("write_report", {}), ("total_by", {"group_by": "region"})
@@ -76,12 +45,9 @@ LOAD, REPORT, BY_REGION = ("load_csv", {}), ("write_report", {}), ("total_by", {
         ("total the sales by region", [LOAD, BY_REGION]),
     ],
 )
-def test_wordings_of_a_request_give_a_valid_chain(planners, text, expected):
-    planner, library = planners["starter"]
-    routing = planner.plan(text)
-    assert (routing.status, calls(routing), routing.plan.request) == ("ready", expected, text)
-    assert len(routing.plan.edges) == len(expected) - 1
-    assert not [finding for finding in check(routing.plan, library) if finding.severity == "error"]
+def test_wordings_of_a_request_give_a_valid_chain(starter, text, expected):
+    assert starter.calls(text) == expected
+    assert len(starter.plan(text).plan.edges) == len(expected) - 1
 
 
 def test_an_unknown_verb_is_not_run_as_some_other_read(starter):
@@ -95,8 +61,7 @@ def test_a_constraint_that_is_not_honoured_makes_a_guess(starter, text):
 
 
 def test_an_exclusion_is_never_read_as_a_selection(starter):
-    routing = starter.plan("load the sales data and exclude the West region")
-    assert routing.status != "ready" or calls(routing)[1][1]["comparison"] == "not"
+    assert starter.calls("load the sales data and exclude the West region")[1][1]["comparison"] == "not"
 
 
 def test_a_missing_value_is_asked_for(starter):
@@ -112,24 +77,31 @@ def test_a_dataframe_passes_whole(own):
 
 
 def test_writes_keep_their_stated_order(own):
-    routing = own.plan("create the folder /tmp/old and move /tmp/a.txt to /tmp/old/a.txt")
-    assert calls(routing)[1] == ("move_file", {"source": "/tmp/a.txt", "destination": "/tmp/old/a.txt"})
-    assert routing.plan.steps[1].after == ("create_directory",)
+    text = "create the folder /tmp/old and move /tmp/a.txt to /tmp/old/a.txt"
+    assert own.calls(text)[1] == ("move_file", {"source": "/tmp/a.txt", "destination": "/tmp/old/a.txt"})
+    assert own.plan(text).plan.steps[1].after == ("create_directory",)
 
 
 def test_a_list_for_one_value_repeats_the_step(own):
-    zones = [values["timezone"] for _, values in calls(own.plan("what time is it in Oslo, Lima and Accra?"))]
+    zones = [values["timezone"] for _, values in own.calls("what time is it in Oslo, Lima and Accra?")]
     assert zones == ["Europe/Oslo", "America/Lima", "Africa/Accra"]
 
 
-def test_delete_never_becomes_move(own):
-    assert own.plan("delete /tmp/a.txt").status in ("no_skill", "unsure")
+def test_two_bare_paths_keep_their_order(own):
+    assert own.calls("mv /tmp/a.txt /srv/b.txt") == [
+        ("move_file", {"source": "/tmp/a.txt", "destination": "/srv/b.txt"})
+    ]
+
+
+@pytest.mark.parametrize("text", ["delete /tmp/a.txt", "copy /tmp/a.txt to /srv/a.txt", "remove the folder /tmp/old"])
+def test_a_look_alike_action_is_not_ready(own, text):
+    assert own.plan(text).status in ("no_skill", "unsure")
 
 
 def test_candidates_and_pins_decide_the_skill(starter):
     assert starter.plan("load the sales data", candidates=[]).status == "no_skill"
     assert starter.plan("load it", candidates=["draw_chart"]).subtasks[0].candidates == ("tools/draw_chart",)
-    assert calls(starter.plan("total the sales by region", pins={0: "average_by"}))[-1][0] == "average_by"
+    assert starter.calls("total the sales by region", pins={0: "average_by"})[-1][0] == "average_by"
 
 
 @pytest.mark.parametrize("text", ["", " \n", "?!", "x" * 20_001], ids=["empty", "blank", "marks", "long"])

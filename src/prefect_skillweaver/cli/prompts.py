@@ -1,5 +1,6 @@
 """Questions for the person at the terminal. Callers check `output.interactive()` first."""
 
+import json
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -44,15 +45,29 @@ def missing_values(plan: Plan, given: Mapping[str, Any]) -> dict[str, str]:
     return {name: _value(plan, name, schema) for name, schema in missing.items() if name not in given}
 
 
+def doubtful_value(plan: Plan, name: str) -> Any:
+    """The value of a parameter that the planner guessed. Enter keeps the guess."""
+    schema = plan.parameters[name]
+    answer = _value(plan, name, schema)
+    return _typed(plan, name, answer) if answer else schema["default"]
+
+
+def _typed(plan: Plan, name: str, answer: str) -> Any:
+    alone = plan.model_copy(update={"parameters": {name: plan.parameters[name]}})
+    return parameter_values(alone, {name: answer})[name]
+
+
 def _value(plan: Plan, name: str, schema: dict[str, Any]) -> str:
+    """Text that fits the parameter, or none if it has a default and the person keeps that."""
     if description := schema.get("description"):
         output.say((str(description), "dim"), to=output.stderr)
     kind = " | ".join(map(str, schema.get("enum", ()))) or schema.get("type", "value")
-    while True:
-        if answer := _ask(f"{name}?", f"[{kind}]"):
-            try:
-                parameter_values(plan.model_copy(update={"parameters": {name: schema}}), {name: answer})
-            except PlanError as error:
-                output.warn(str(error))
-            else:
-                return answer
+    keeps = f"; Enter keeps {json.dumps(schema['default'], ensure_ascii=False)}" if "default" in schema else ""
+    while (answer := _ask(f"{name}?", f"[{kind}{keeps}]")) or not keeps:
+        try:
+            if answer:
+                _typed(plan, name, answer)
+                break
+        except PlanError as error:
+            output.warn(str(error))
+    return answer

@@ -6,7 +6,7 @@ from prefect_skillweaver.api import Router
 from prefect_skillweaver.cli import output, prompts
 from prefect_skillweaver.cli.activity import activity, progress
 from prefect_skillweaver.cli.options import pairs
-from prefect_skillweaver.cli.plan_view import ALTERNATIVES
+from prefect_skillweaver.cli.plan_view import ALTERNATIVES, show_plan
 from prefect_skillweaver.errors import InputError, RoutingError
 from prefect_skillweaver.plan.model import Plan
 from prefect_skillweaver.router.routing import Routing, Subtask
@@ -64,10 +64,13 @@ def doubts(routing: Routing) -> list[tuple[int, Subtask]]:
 
 
 def sure_plan(router: Router, request: str, pins: Mapping[int, str]) -> Plan:
-    """A plan that is no guess. In a terminal, the person may settle each doubt by pinning a skill."""
+    """A plan that is no guess. In a terminal, the person may settle each doubt by a skill or by a value."""
     pins = dict(pins)
     while (routing := route(router, request, pins)).plan is None or routing.status in ("unsure", "no_skill"):
-        unpinned = [(number, part) for number, part in doubts(routing) if number - 1 not in pins]
+        of_skills = [(number, part) for number, part in doubts(routing) if not part.unclear]
+        if routing.plan and doubts(routing) and not of_skills and output.interactive():
+            return _with_values_confirmed(routing.plan, doubts(routing), router.library)
+        unpinned = [(number, part) for number, part in of_skills if number - 1 not in pins]
         if not (unpinned and output.interactive()):
             raise RoutingError(_refusal(routing, pins))
         number, part = unpinned[0]
@@ -76,6 +79,15 @@ def sure_plan(router: Router, request: str, pins: Mapping[int, str]) -> Plan:
         output.say((f"Pinned, as by --pin {number}={choice}\n", "dim"), to=output.stderr)
         pins[number - 1] = choice
     return routing.plan
+
+
+def _with_values_confirmed(plan: Plan, parts: list[tuple[int, Subtask]], library: Library) -> Plan:
+    """The plan, no longer a guess, once the person has seen it and confirmed or corrected each doubtful value."""
+    show_plan(output.stderr, plan, library)
+    parameters = dict(plan.parameters)
+    for name in dict.fromkeys(name for _, part in parts for name in part.unclear):
+        parameters[name] = parameters[name] | {"default": prompts.doubtful_value(plan, name)}
+    return plan.model_copy(update={"parameters": parameters, "status": None})
 
 
 def _refusal(routing: Routing, pins: Mapping[int, str]) -> str:
@@ -89,6 +101,8 @@ def _refusal(routing: Routing, pins: Mapping[int, str]) -> str:
 
 def advice(routing: Routing, pins: Mapping[int, str]) -> str:
     """What to do about a plan that is not sure."""
+    if routing.status == "unsure" and all(part.unclear for _, part in doubts(routing)):
+        return "Put the doubtful values in quotes, or use `run` in a terminal, which asks for them."
     number = next((number for number, _ in doubts(routing) if number - 1 not in pins), None)
     pin = f"Choose a skill with --pin {number}=SKILL, or reword" if number else "Reword"
     if routing.status == "no_skill":

@@ -1,10 +1,12 @@
-"""The small networks that the planner scores with, and the hashed features that they read."""
+"""The small networks that the planner scores with, and the rows of features that they read."""
 
 import zlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 from functools import cache
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,59 +16,99 @@ WEIGHTS = Path(__file__).with_name("weights.npz")
 
 
 @dataclass(frozen=True)
+class Rows:
+    """For each thing to be scored: some numbers, and a bag of labels such as "verb show"."""
+
+    numbers: Array
+    labels: NDArray[np.int64]
+    """The hashes of all rows' labels, end to end."""
+    counts: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, numbers: Any, labels: Sequence[Iterable[str]]) -> "Rows":
+        hashes = [[0, *(zlib.crc32(label.encode(errors="replace")) for label in own)] for own in labels]
+        flat = np.fromiter(chain.from_iterable(hashes), np.int64)
+        return cls(np.asarray(numbers, np.float32), flat, np.array([len(own) for own in hashes]))
+
+
+@dataclass(frozen=True)
 class Network:
-    """One hidden layer, from a row of features to a score."""
+    """Two hidden layers over a row's numbers and the sum of its labels' embeddings."""
 
-    hidden: Array
-    bias: Array
+    vocabulary: NDArray[np.int64]
+    """The hashes of the labels that it knows, in order. Any other label counts for nothing."""
+    embeddings: Array
+    first: Array
+    first_bias: Array
+    second: Array
+    second_bias: Array
     output: Array
+    output_bias: Array
 
-    def scores(self, rows: Array) -> Array:
-        return np.asarray(np.maximum(rows @ self.hidden + self.bias, 0) @ self.output, np.float32)
+    def scores(self, rows: Rows) -> Array:
+        """A line a row, and a column an output."""
+        embedded = self.embeddings[places(self.vocabulary, rows.labels)]
+        bags = np.add.reduceat(embedded, np.cumsum(rows.counts) - rows.counts)
+        hidden = np.maximum(np.hstack([rows.numbers, bags]) @ self.first + self.first_bias, 0)
+        hidden = np.maximum(hidden @ self.second + self.second_bias, 0)
+        return np.asarray(hidden @ self.output + self.output_bias, np.float32)
 
-    def chances(self, rows: Array) -> Array:
-        """The chance that each row is a yes."""
-        return np.asarray(0.5 + 0.5 * np.tanh(self.scores(rows) / 2), np.float32)
+    def chances(self, rows: Rows) -> Array:
+        """The chance of a yes, for each row and output."""
+        return np.clip(0.5 + 0.5 * np.tanh(self.scores(rows) / 2), 1e-4, 1 - 1e-4)
 
-    def shares(self, rows: Array) -> Array:
+    def shares(self, rows: Rows) -> Array:
         """The chance that each row is the right one among them."""
-        scores = self.scores(rows)
-        odds = np.exp(np.maximum(scores - scores.max(), -30))
-        return np.asarray(odds / odds.sum(), np.float32)
+        return softmax(self.scores(rows)[:, 0])
+
+
+def places(vocabulary: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The place of each label in a vocabulary that starts with 0, which stands for all that it lacks."""
+    found = np.searchsorted(vocabulary, labels, side="right") - 1
+    return np.asarray(found * (vocabulary[found] == labels))
+
+
+def softmax(scores: Array) -> Array:
+    odds = np.exp(np.maximum(scores - scores.max(), -25))
+    return np.asarray(odds / odds.sum(), np.float32)
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Everything that is learned. `training/` rebuilds it."""
+    """Everything that is learned, in the order of its use. `training/` rebuilds it."""
 
-    cut: Network
     skill: Network
+    """Which skill of a shortlist a clause asks for, if any."""
+    cut: Network
+    """Whether a piece of the request starts a new action."""
     value: Network
+    """Whether a word is inside a value, opens one, and closes one."""
     argument: Network
-    verbs: frozenset[str]
-    """Stems that open the descriptions of tools, which is how an action is told from a thing."""
+    """Which option fills a parameter."""
+    step: Network
+    """Whether a bound step has the right skill, and the right arguments too."""
+    plan: Network
+    """The same of a whole plan."""
 
     def save(self, path: Path) -> None:
-        networks = {name: part for name, part in vars(self).items() if isinstance(part, Network)}
-        arrays = {f"{name}.{key}": a.astype(np.float16) for name, n in networks.items() for key, a in vars(n).items()}
-        np.savez_compressed(path, allow_pickle=False, verbs=np.array(sorted(self.verbs)), **arrays)
+        arrays = {
+            f"{name}.{key}": array.astype(np.float16) if key == "embeddings" else array
+            for name, network in vars(self).items()
+            for key, array in vars(network).items()
+        }
+        np.savez(path, allow_pickle=False, **arrays)
+
+
+def _widened(array: Any) -> Any:
+    return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
 @cache
 def load_weights(path: Path = WEIGHTS) -> Weights:
     with np.load(path, allow_pickle=False) as stored:
-        networks = [
-            Network(*(stored[f"{name}.{key}"].astype(np.float32) for key in ("hidden", "bias", "output")))
-            for name in ("cut", "skill", "value", "argument")
-        ]
-        cut, skill, value, argument = networks
-        return Weights(cut, skill, value, argument, frozenset(stored["verbs"].tolist()))
-
-
-def row(numbers: Iterable[float], labels: Iterable[str], width: int) -> Array:
-    """Numbers, then `width` buckets into which the labels are hashed."""
-    values = list(numbers)
-    features = np.zeros(len(values) + width, np.float32)
-    features[: len(values)] = values
-    features[[len(values) + zlib.crc32(label.encode(errors="replace")) % width for label in labels]] = 1
-    return features
+        return Weights(
+            *(
+                Network(*(_widened(stored[f"{part.name}.{array.name}"]) for array in fields(Network)))
+                for part in fields(Weights)
+            )
+        )

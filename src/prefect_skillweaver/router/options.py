@@ -1,217 +1,210 @@
-"""Everything that could fill a parameter, each with the features by which it is scored."""
+"""What the request itself offers for a parameter: nothing, some words, a choice or a flag, each with its features."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from prefect_skillweaver.plan.fit import Fit, edge_fit
-from prefect_skillweaver.router.literals import SEPARATORS, members, value_of
-from prefect_skillweaver.router.meanings import Meanings
-from prefect_skillweaver.router.network import Array, row
-from prefect_skillweaver.router.slots import TYPES, Slot, inputs, outputs
-from prefect_skillweaver.router.words import (
-    FUNCTION_WORDS,
-    KINDS,
-    LITERALS,
-    Reading,
-    comparison,
-    jaccard,
-    share,
-    stem,
-    stems,
-    unit,
-)
+from prefect_skillweaver.router.calls import Call, Option
+from prefect_skillweaver.router.clauses import Clause
+from prefect_skillweaver.router.lexicon import bag, likeness
+from prefect_skillweaver.router.literals import readings
+from prefect_skillweaver.router.matching import profile
+from prefect_skillweaver.router.mentions import Mentions
+from prefect_skillweaver.router.network import Array, Rows
+from prefect_skillweaver.router.slots import FORMS, TYPES, Slot, inputs
+from prefect_skillweaver.router.words import PRONOUNS, comparison, share, stem, stems
 from prefect_skillweaver.skills.model import Skill
 
-_SOURCES = ("nothing", "words", "choice", "flag", "result")
-_NUMBERS, _BUCKETS = 26, 640
-_MAX_WORDS, _OWN_SPANS, _OTHER_SPANS = 14, 28, 10
-# Bounds on how far a step looks for its values, which keep the cost linear in the request's length.
-_REACH, _EARLIER_STEPS = 120, 8
-PRONOUNS = {"it", "them", "that", "this", "those", "these", "result", "results", "its", "their"}
-_DENIALS = {"no", "not", "without", "don't", "false", "non", "off", "disable", "exclude"}
+_SOURCES = ("nothing", "words", "choice", "flag", "result", "each", "look-up")
+_BLOCKS = {"nothing": 0, "words": 0, "choice": 64, "flag": 64, "result": 80, "each": 80, "look-up": 80}
+_NUMBERS, _AXES, _CHOICES, _SHARED = 116, 32, 8, 8
+_DENIALS = {"no", "not", "without", "don't", "false", "non", "off", "disable", "disabled", "exclude", "excluding"}
 
 
-@dataclass(frozen=True)
-class Option:
-    """One way to fill a parameter, or to leave it."""
-
-    source: str
-    value: Any = None
-    span: range = range(0)
-    step: int | None = None
-    path: str | None = None
+class Offer(NamedTuple):
+    option: Option
+    numbers: Sequence[float] | Array
+    vector: Array
+    """What it means, in the space of the words."""
+    labels: list[str]
 
 
-def value_features(reading: Reading) -> Array:
-    """A row a word, for the chance that it is part of some argument."""
-    rows = []
-    for position, word in enumerate(reading.words):
-        near = {offset: reading.lower(position + offset) for offset in (-2, -1, 0, 1)}
-        labels = [f"{offset} {text}" for offset, text in near.items() if text in FUNCTION_WORDS or not text.isalnum()]
-        rows.append(row([word.kind == kind for kind in KINDS], labels, 192))
-    before = np.vstack([0 * reading.states[:1], reading.states[:-1]])
-    return np.hstack([np.array(rows), 4 * reading.states, 3 * before]).astype(np.float32)
+class Wording:
+    """How the words in and around a clause bear on each parameter of one skill."""
 
-
-class Options:
-    """The options of one step: a skill, for one clause, after some earlier steps."""
-
-    def __init__(
-        self, reading: Reading, valued: Array, clause: range, skill: Skill, earlier: Sequence[Skill], meanings: Meanings
-    ) -> None:
-        self._reading, self._valued, self._clause, self._skill = reading, valued, clause, skill
-        self._meanings, self._position = meanings, len(earlier)
-        self._results = [
-            (step, earlier[step], field)
-            for step in range(max(0, len(earlier) - _EARLIER_STEPS), len(earlier))
-            for field in outputs(earlier[step])
+    def __init__(self, mentions: Mentions, clause: Clause, skill: Skill, earlier: Sequence[Call]) -> None:
+        self.mentions, self.clause, self.skill, self.reading = mentions, clause, skill, mentions.reading
+        self._spans = mentions.around(clause.span)
+        self._slots, near = inputs(skill), self._spans.near
+        self._own = slice(clause.span.start - near.start, clause.span.stop - near.start)
+        self.said = stems(self.reading.gist(clause.span))
+        self._has_pronoun = any(self.reading.lower(at) in PRONOUNS for at in clause.span)
+        self._position = len(earlier)
+        self._taken = [
+            (call.arguments[slot.key], slot, call)
+            for call in earlier[-_SHARED:]
+            for slot in inputs(call.skill)
+            if slot.key in call.arguments and call.arguments[slot.key].source == "words"
         ]
-        self._said = stems(reading.text(clause))
-        self._pronoun = any(reading.lower(position) in PRONOUNS for position in clause)
-        self._near = range(max(0, clause.start - _REACH), min(len(reading.words), clause.stop + _REACH))
-        self._spans = self._likely_spans()
-        slots = [*inputs(skill), *(field for _, _, field in self._results)]
-        meanings.of([text for slot in slots for text in (slot.title, slot.text)])
-        titles = [slot.title for slot in inputs(skill)]
-        self._rivals = (reading.states[self._near.start : self._near.stop] @ meanings.of(titles).T) if titles else None
+        static, contextual = (vectors[near.start : near.stop] for vectors in (mentions.static, mentions.contextual))
+        named = likeness(static, [slot.named for slot in self._slots])
+        described = likeness(static, [slot.described for slot in self._slots])
+        meant = contextual @ np.array([slot.vector for slot in self._slots]).T
+        tracks = [named, described, meant, _lead(named + 0.5 * described), _lead(meant)]
+        self._tracks = np.pad(np.array(tracks), ((0, 0), (0, 1), (0, 0)), constant_values=-0.3)
+        self._windowed = self._tracks[:, self._spans.windows].max(axis=3)
+        self._of_skill = likeness(static, [profile(skill).name])[:, 0]
 
-    def of(self, slot: Slot) -> tuple[list[Option], Array]:
-        """The options for a parameter, with leaving it out first."""
-        title, text = self._meanings.of([slot.title, slot.text])
-        own = self._reading.states[self._clause.start : self._clause.stop]
-        slots = inputs(self._skill)
-        peers = [peer for peer in slots if peer.type == slot.type]
+    def offers(self, slot: Slot) -> Iterator[Offer]:
+        yield Offer(Option("nothing"), (), 0 * slot.vector, [f"nothing {word}" for word in _keys(slot)])
+        if slot.type == "boolean":
+            yield from self._flags(slot)
+        elif slot.choices or slot.suggestions:
+            yield from self._choices(slot)
+        if slot.type != "boolean" and not slot.choices and not slot.is_structured:
+            yield from self._words(slot)
+
+    def rows(self, slot: Slot, offers: Sequence[Offer]) -> Rows:
+        """The offers for a parameter as the network reads them."""
+        own = self._tracks[:, self._own, self._slots.index(slot)]
+        peers = [peer for peer in self._slots if peer.type == slot.type]
         common = [
             *(slot.type == kind for kind in TYPES),
-            *(slot.required, "default" in slot.schema, bool(slot.choices), slot.is_structured, self._pronoun),
-            *(share(slot.stems, self._said), 2 * (own @ title).max(), 2 * (own @ text).max()),
-            *(min(len(slots), 8) / 8, peers.index(slot) / len(peers), len(peers) == 1, self._position == 0),
-            share(slot.stems, stems(self._skill.name)),
+            *(slot.form == form for form in FORMS),
+            *(slot.required, "default" in slot.schema, "default" in slot.about or "optional" in slot.about),
+            *(bool(slot.choices), slot.is_structured, slot.is_content, slot.parent is not None, self._has_pronoun),
+            *(share(slot.stems, self.said), *own.max(axis=1), min(self._position, 2) / 2),
+            *(np.log(len(peers)), np.log(len(self._slots)), peers.index(slot) / len(peers)),
+            *(np.log(len(self.clause.span)), any(other.parent is slot for other in self._slots)),
+            *(any(offer.option.source == source for offer in offers) for source in ("words", "result", "look-up")),
         ]
-        found = [(Option("nothing"), [], []), *self._from_results(slot, title, text)]
-        if slot.type == "boolean":
-            found += self._flags(slot, text)
-        else:
-            found += self._choices(slot) if slot.choices else self._from_words(slot, title, text)
-        rows = []
-        for option, numbers, labels in found:
-            # Words and results are measured in different ways, so they do not share columns.
-            padded = [*numbers, *[0.0] * (_NUMBERS - len(numbers))]
-            blocks = [*padded, *[0.0] * _NUMBERS] if option.source == "words" else [*[0.0] * _NUMBERS, *padded]
-            labels = [*labels, *(f"{option.source} {word}" for word in slot.title.split()[-1:])]
-            rows.append(row([*(option.source == source for source in _SOURCES), *common, *blocks], labels, _BUCKETS))
-        return [option for option, _, _ in found], np.array(rows)
+        numbers = np.zeros((len(offers), len(_SOURCES) + _NUMBERS), np.float32)
+        for line, offer in zip(numbers, offers, strict=True):
+            start = len(_SOURCES) + _BLOCKS[offer.option.source]
+            line[_SOURCES.index(offer.option.source)] = 1
+            line[start : start + len(offer.numbers)] = offer.numbers
+        vectors = np.array([offer.vector for offer in offers])
+        shared = np.tile(np.concatenate([common, slot.vector[:_AXES] / 2]), (len(offers), 1))
+        meanings = [vectors @ slot.named.centre, vectors @ slot.vector, vectors[:, :_AXES] / 2]
+        table = np.column_stack([numbers, shared, *meanings, vectors[:, :_AXES] * slot.vector[:_AXES]])
+        return Rows.of(table, [offer.labels for offer in offers])
 
-    def _likely_spans(self) -> list[range]:
-        words, scored = self._reading.words, []
-        chances = [0.0, *self._valued[self._near.start : self._near.stop].tolist(), 0.0]
-        for start in self._near:
-            at = start - self._near.start + 1
-            for stop in range(
-                start + 1, min(start + _MAX_WORDS, self._near.stop) + 1 if words[start].is_content else 0
-            ):
-                if words[stop - 1].text in (".", "?", ";", "\n"):
-                    break
-                if words[stop - 1].is_content:
-                    inside = chances[at : at + stop - start]
-                    score = sum(inside) / len(inside) * (1.3 - chances[at - 1]) * (1.3 - chances[at + len(inside)])
-                    literal = len(inside) == 1 and words[start].kind in LITERALS
-                    scored.append((score / len(inside) ** 0.3 + literal, range(start, stop)))
-        ranked = [span for _, span in sorted(scored, key=lambda pair: -pair[0])]
-        own = [span for span in ranked if span.start in self._clause and span[-1] in self._clause]
-        others = [span for span in ranked if span.start not in self._clause and span[-1] not in self._clause]
-        return own[:_OWN_SPANS] + others[:_OTHER_SPANS]
-
-    def _from_words(self, slot: Slot, title: Array, text: Array) -> Iterator[tuple[Option, list[Any], list[str]]]:
-        reading, offset = self._reading, self._near.start
-        states = reading.states[offset : self._near.stop]
-        assert self._rivals is not None
-        by_title, by_text = states @ title, states @ text
-        tracks = [(2 * track).tolist() for track in (by_title, by_text, by_title - self._rivals.max(axis=1))]
-        named = [stem(reading.lower(position)) in slot.stems for position in self._near]
-        described, about = stems(slot.description), slot.description.lower()
-        key = slot.title.split()[-1:] + slot.title.split()[:1]
-        for span in self._spans:
-            if (value := value_of(reading, span, slot)) is None:
-                continue
-            start, stop = span.start - offset, span.stop - offset
-            words = reading.words[span.start : span.stop]
-            shape = words[0].kind if len({word.kind for word in words}) == 1 else "mixed"
-            if shape == "path" and re.search(r"\.\w+$", words[0].text):
-                shape = "file"
-            windows = slice(start, stop), slice(max(0, start - 3), start), slice(stop, stop + 2)
-            inside = self._valued[span.start : span.stop]
-            twins = [other for other in self._clause if reading.words[other].kind == words[0].kind]
+    def _words(self, slot: Slot) -> Iterator[Offer]:
+        spans, reading, keys = self._spans, self.reading, _keys(slot)
+        values = [readings(reading, span, slot) for span in spans.spans]
+        lines = [line for line, ways in enumerate(values) if ways]
+        if not lines:
+            return
+        cued = self._windowed[..., self._slots.index(slot)][:, lines].transpose(1, 0, 2)
+        overall = np.column_stack([cued[:, 0, (1, 3)].max(axis=1), cued[:, 3, (1, 3)].max(axis=1), cued[:, 2, 0]])
+        table = np.hstack([spans.numbers[lines], cued.reshape(len(lines), -1), overall - overall.max(axis=0)])
+        verb, default = stem(reading.lower(self.clause.head)), str(slot.schema.get("default")).lower()
+        hints = [hint for hint in ("yyyy-mm", "dd/", "decimal", "percent", "24", "0 ") if hint in slot.about]
+        for line, known in zip(lines, table.tolist(), strict=True):
+            span, shape, (before, cue, after) = spans.spans[line], spans.shapes[line], spans.cues[line]
+            text, offset = reading.text(span), span.start - spans.near.start
             numbers = [
-                *(max(track[window], default=0) for track in tracks for window in windows),
-                *(any(named[window]) for window in windows),
-                *(inside.mean(), inside.min(), self._valued[span.start - 1] * (span.start > 0)),
-                self._valued[span.stop : span.stop + 1].sum(),
-                *(span.start in self._clause, span.start >= self._clause.stop, min(len(span), 8) / 4),
-                len(reading.text(span)) > 2 and reading.text(span).lower().strip("'\"") in about,
-                share(stems(reading.text(span)), stems(self._skill.name)),
-                any(stem(reading.lower(span.start - back)) in described for back in (1, 2, 3)),
-                len(members(reading, span)) > 1,
-                bool({reading.lower(span.start - 1), reading.lower(span.stop)} & SEPARATORS),
-                sum(other < span.start for other in twins) / (len(twins) or 1),
-                2 * unit(states[start:stop].mean(axis=0)) @ text,
+                *known,
+                *self._sharing(span, slot),
+                len(text) > 2 and text.lower().strip("'\"") in slot.about,
+                *(share(stems(text), slot.examples), share(stems(text), slot.stems), text.lower() == default),
+                *(self._of_skill[offset : offset + len(span)].max(), self._of_skill[offset + len(span) - 1]),
+                len(values[line]) > 1,
             ]
-            before = reading.lower(span.start - 1 - (reading.lower(span.start - 1) in ("the", "a", "an")))
-            after = reading.lower(span.stop)
-            labels = [f"shape {shape}", f"{shape} {slot.type}", f"after {after if after in FUNCTION_WORDS else ''}"]
-            labels += [f"{word} {cue}" for word in key for cue in (shape, before)]
-            labels += [f"before {before}"] * (before in FUNCTION_WORDS)
-            yield Option("words", value, span), numbers, labels
+            labels = [
+                f"{shape} {slot.type} {slot.form}",
+                f"after {after}",
+                f"before {before}",
+                f"{verb} {before} {keys[0]}",
+            ]
+            labels += [f"{key} {sign}" for key in keys for sign in (shape, before, f"cue {cue}", f"after {after}")]
+            for way, value in values[line].items():
+                read = [f"way {way} {sign}" for sign in (slot.type, shape, *keys, *hints)] * (len(values[line]) > 1)
+                yield Offer(
+                    Option("words", value, span, way), [*numbers, way == "said"], spans.vectors[line], labels + read
+                )
 
-    def _choices(self, slot: Slot) -> Iterator[tuple[Option, list[Any], list[str]]]:
-        choices = slot.choices[:200]
-        names = [str(choice) for choice in choices]
-        own = self._reading.states[self._clause.start : self._clause.stop]
-        likeness = self._meanings.of(names) @ own.T
-        for choice, name, alike in zip(choices, names, likeness, strict=True):
-            spelt = [at for at in self._clause if self._spells(at, name)]
+    def _sharing(self, span: range, slot: Slot) -> list[float]:
+        """Whether an earlier step took these words, and for how like a parameter."""
+        takers = [(other, call) for option, other, call in self._taken if option.span == span]
+        if not takers:
+            return [0.0] * 5
+        return [
+            1.0,
+            max(float(other.vector @ slot.vector) for other, _ in takers),
+            any(other.title == slot.title for other, _ in takers),
+            takers[-1][1] is self._taken[-1][2],
+            any(call.skill is self.skill and other is slot for other, call in takers),
+        ]
+
+    def _choices(self, slot: Slot) -> Iterator[Offer]:
+        choices, near = slot.choices or slot.suggestions, self._spans.near
+        if not slot.choices and "string" not in (slot.type, slot.item_type):
+            return
+        bags = [bag(str(choice)) for choice in choices]
+        span = self.clause.span
+        alike = likeness(self.mentions.static[span.start : span.stop], bags)
+        meant = (self.mentions.contextual[span.start : span.stop] @ np.array([one.centre for one in bags]).T).max(
+            axis=0
+        )
+        spellings = [[at for at in span if self._spells(at, str(choice))] for choice in choices]
+        anywhere, cues = stems(self.reading.gist(near)), self._tracks[0, :, self._slots.index(slot)]
+        order = np.argsort(-(alike.max(axis=0) + meant + [2 * bool(spelt) for spelt in spellings]), kind="stable")
+        for line in order[:_CHOICES]:
+            choice, spelt, name = choices[line], spellings[line], str(choices[line])
             if not spelt and not stems(name):
                 continue  # A sign or a number has no synonyms.
-            at = spelt[0] if spelt else self._clause.start + int(alike.argmax())
-            numbers = [bool(spelt), share(stems(name), self._said), 2 * alike.max(), 4 * (alike.max() - likeness.max())]
-            numbers += [choice == slot.schema.get("default"), self._valued[at], choice == choices[0]]
-            numbers += [share(stems(name), stems(self._reading.text(self._near)))]
-            labels = [f"{name} {self._reading.lower(at)}"] * (not spelt)
-            yield Option("choice", [choice] if slot.type == "array" else choice, range(at, at + 1)), numbers, labels
+            at = spelt[0] if spelt else span.start + int(alike[:, line].argmax())
+            numbers = [bool(spelt), share(stems(name), self.said), share(stems(name), anywhere), alike[:, line].max()]
+            numbers += [meant[line], alike[:, line].max() - alike.max(), meant[line] - meant.max(), any(spellings)]
+            numbers += [choice == slot.schema.get("default"), self.mentions.valued[at], line == 0, bool(slot.choices)]
+            numbers += [cues[max(0, at - near.start - 3) : at - near.start + 3].max(), self._of_skill[at - near.start]]
+            numbers += [at == self.clause.head, self._is_denied(at)]
+            labels = [f"{name} {stem(self.reading.lower(at))}", f"choice {_keys(slot)[0]}", f"choice is {name}"]
+            labels += [f"{name} does {stem(self.reading.lower(self.clause.head))}"]
+            used = range(at, at + 1) if spelt or alike[:, line].max() > 0.5 else range(0)
+            yield Offer(
+                Option("choice", [choice] if slot.type == "array" else choice, used), numbers, bags[line].centre, labels
+            )
+        named = sorted((spelt[0], line) for line, spelt in enumerate(spellings) if spelt)
+        if slot.type == "array" and len(named) > 1:
+            option = Option("choice", [choices[line] for _, line in named], range(named[0][0], named[-1][0] + 1))
+            yield Offer(option, [1, 1, 1, 1, meant.max(), 0, 0, 1, 0, 1], slot.vector, ["several choices"])
 
     def _spells(self, position: int, choice: str) -> bool:
-        word = self._reading.lower(position)
-        # "Leave out", "filter out"
-        way = "not" if word == "out" and self._reading.lower(position - 1) in ("leave", "filter") else comparison(word)
-        same = self._reading.words[position].kind != "mark" and stem(word.strip("'\"")) == stem(choice)
-        return same or (way is not None and way == comparison(choice))
+        word, previous = self.reading.lower(position), self.reading.lower(position - 1)
+        way = "not" if word == "out" and previous in ("leave", "filter", "leaving") else comparison(word)
+        same = self.reading.words[position].kind != "mark" and stem(word.strip("'\"")) == stem(choice)
+        return (same and word != "is") or (way is not None and way == comparison(choice))
 
-    def _flags(self, slot: Slot, text: Array) -> Iterator[tuple[Option, list[Any], list[str]]]:
-        alike = self._reading.states[self._clause.start : self._clause.stop] @ text
-        at = self._clause.start + int(alike.argmax())
-        denied = any(self._reading.lower(at - back) in _DENIALS for back in range(4))
+    def _is_denied(self, position: int) -> bool:
+        return any(self.reading.lower(position - back) in _DENIALS for back in range(4))
+
+    def _flags(self, slot: Slot) -> Iterator[Offer]:
+        tracks, near = self._tracks[:, :-1, self._slots.index(slot)], self._spans.near
+        alike = tracks[0] + 0.5 * tracks[1] + tracks[2] - 0.7 * self._of_skill
+        alike[self._own] += 0.3
+        best = int(alike.argmax())
+        at, denied = near.start + best, self._is_denied(near.start + best)
+        said = self.reading.lower(at + 1 + (self.reading.lower(at + 1) in ("to", "is", "=", ":", "as")))
         for flag in (True, False):
-            numbers = [*[0] * 8, flag, flag != denied, flag == slot.schema.get("default")]
-            numbers += [share(stems(slot.description), self._said)]
-            yield Option("flag", flag, range(at, at + 1)), numbers, []
+            numbers = [flag, denied, flag != denied, flag == slot.schema.get("default"), at in self.clause.span]
+            numbers += [*tracks[:, best], self._of_skill[best], share(frozenset(slot.described.stems), self.said)]
+            numbers += [said == str(flag).lower(), said == str(not flag).lower()]
+            labels = [f"flag {flag} {key} {word}" for key in _keys(slot) for word in ("", stem(self.reading.lower(at)))]
+            yield Offer(Option("flag", flag, range(at, at + 1)), numbers, self.mentions.static[at], labels)
 
-    def _from_results(self, slot: Slot, title: Array, text: Array) -> Iterator[tuple[Option, list[Any], list[str]]]:
-        own = self._reading.states[self._clause.start : self._clause.stop]
-        fitting = [r for r in self._results if edge_fit(r[1], r[2].path, self._skill, slot.name) is not Fit.NO]
-        vectors = [self._meanings.of([field.title, field.text]) for _, _, field in fitting]
-        best = max((float(field_text @ text) for _, field_text in vectors), default=0)
-        for (step, producer, field), (field_title, field_text) in zip(fitting, vectors, strict=True):
-            whole = field.path is None
-            rival = (self._meanings.of([peer.text for peer in inputs(self._skill)]) @ field_text).max()
-            numbers = [*[0] * 12, field.title == slot.title, jaccard(field.stems, slot.stems), field_title @ title]
-            numbers += [2 * field_text @ text, 3 * (field_text @ text - best), 3 * (field_text @ text - rival)]
-            numbers += [field.type == slot.type, whole, len(outputs(producer)) <= 2, step == self._position - 1]
-            numbers += [share(field.stems, self._said), 2 * (own @ field_title).max()]
-            numbers += [jaccard(stems(field.description), stems(slot.description))]
-            numbers += [any(peer.title == slot.title for peer in inputs(producer))]
-            labels = [f"{whole} {field.type} to {slot.type}", *(f"{whole} into {word}" for word in slot.stems)]
-            yield Option("result", step=step, path=field.path), numbers, labels
+
+def _keys(slot: Slot) -> list[str]:
+    """The last and first words of a parameter's name."""
+    words = slot.title.split()
+    return [stem(word) for word in dict.fromkeys(words[-1:] + words[:1])] or [""]
+
+
+def _lead(track: Array) -> Array:
+    """For each word and parameter, by how much it fits better than it fits any other."""
+    if track.shape[1] == 1:
+        return track / 2
+    ordered = np.sort(track, axis=1)
+    return np.asarray(track - np.where(track == ordered[:, -1:], ordered[:, -2:-1], ordered[:, -1:]), np.float32)

@@ -1,4 +1,4 @@
-"""Retrieve: a shortlist of skills for each clause, and the features by which it is reranked."""
+"""Retrieve: a shortlist of skills for each clause, from FAISS and BM25, reranked word by word."""
 
 import re
 from collections import defaultdict
@@ -7,120 +7,122 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prefect_skillweaver.router.index import SkillIndex
-from prefect_skillweaver.router.meanings import Meanings
-from prefect_skillweaver.router.network import Array, row
-from prefect_skillweaver.router.slots import inputs
-from prefect_skillweaver.router.words import LITERALS, Reading, share, spaced, stem, stems, unit
+from prefect_skillweaver.router.catalogue import Catalogue
+from prefect_skillweaver.router.clauses import Clause
+from prefect_skillweaver.router.matching import match
+from prefect_skillweaver.router.network import Array, Network, Rows, softmax
+from prefect_skillweaver.router.words import Reading, stem, stems, unit
 from prefect_skillweaver.skills.model import Skill
 
-SHORTLIST = 12
-_POOL = 36
-_KEYWORD_WEIGHT, _VERB_WEIGHT = 0.1, 0.12
-# A category says something about a clause only if there are several, each with enough skills to average.
-_MIN_CATEGORY_SIZE = 5
+Ranking = dict[Skill, float]
+"""The chance of each shortlisted skill, the best first. What they leave of 1 is the chance that none fits."""
+
+SHORTLIST = 16
+_POOL, _CONTEXT = 48, 60
+_KEYWORD_WEIGHT, _TOPIC_WEIGHT, _RETIRED, _CLAIMED = 0.15, 60.0, -4.0, 2.0
 
 
 @dataclass(frozen=True)
 class Shortlist:
     skills: list[Skill]
-    features: Array
+    rows: Rows
     """A row a skill, and a last one for the answer that none of them fits."""
+    priors: Array
 
 
-class Categories:
-    """What each category of a library is about: the centre of its skills, and its label."""
-
-    def __init__(self, index: SkillIndex, meanings: Meanings) -> None:
-        members = defaultdict(list)
-        for position, skill in enumerate(index.skills):
-            members[skill.category].append(position)
-        groups = {name: group for name, group in members.items() if name and len(group) >= _MIN_CATEGORY_SIZE}
-        self._of_skill = np.full(len(index.skills), len(groups))
-        self._vectors = None
-        if len(groups) > 1:
-            for number, group in enumerate(groups.values()):
-                self._of_skill[group] = number
-            centres = unit(np.array([index.vectors[group].mean(axis=0) for group in groups.values()]))
-            self._vectors = (centres + meanings.of([spaced(name) for name in groups])) / 2
-
-    def lift(self, vector: Array) -> Array:
-        """For each skill, how far its category falls short of the one that fits best."""
-        if self._vectors is None:
-            return np.zeros(len(self._of_skill), np.float32)
-        fits = self._vectors @ vector
-        return np.asarray((np.append(fits, fits.mean()) - fits.max())[self._of_skill], np.float32)
+def _claims(verb: str, skills: Sequence[Skill]) -> Array:
+    """A lead for the one Python skill whose docstring opens with the verb, which is how its owner steers routing."""
+    opens = np.array([bool(s.function) and verb in stems(" ".join(s.description.split()[:3])) for s in skills])
+    return np.asarray(_CLAIMED * opens * (opens.sum() == 1), np.float32)
 
 
-class Retriever:
-    """Looks among the skills that one request may use."""
+class Retrieval:
+    """The search for one request, among the skills that it may use."""
 
-    def __init__(self, index: SkillIndex, meanings: Meanings, categories: Categories, allowed: Sequence[int] | None):
-        self._index, self._meanings, self._categories = index, meanings, categories
-        self._allowed = slice(None) if allowed is None else list(allowed)
-        self._vectors = index.vectors[self._allowed]
-        self.skills = index.skills if allowed is None else [index.skills[position] for position in allowed]
+    def __init__(self, catalogue: Catalogue, reading: Reading, allowed: Sequence[int] | None = None) -> None:
+        self.catalogue, self.reading = catalogue, reading
+        self.allowed = None if allowed is None else np.array(sorted(allowed))
+        self._vectors: dict[range, Array] = {}
+        self._shortlists: dict[range, Shortlist] = {}
 
-    def similarities(self, texts: Sequence[str]) -> tuple[Array, Array]:
-        """The cosine of each text to each skill, and the texts' vectors."""
-        vectors = self._meanings.of(texts)
-        return vectors @ self._vectors.T, vectors
+    def allows(self, skill: Skill) -> bool:
+        return self.allowed is None or self.catalogue.index.position[skill.id] in self.allowed
 
-    def shortlist(self, reading: Reading, span: range, head: int) -> Shortlist:
-        gist = reading.gist(span)
-        (dense, stated), (vector, _) = self.similarities([gist, reading.text(span)])
-        context = self._vectors @ unit(reading.states[max(0, span.start - 60) : span.stop + 60].mean(axis=0))
-        keyword = self._index.evidence([gist])[1][0][self._allowed]
-        keyword = keyword / max(float(keyword.max()), 1e-6)
-        lift = self._categories.lift(vector)[self._allowed]
-        first = (dense + stated) / 2 + _KEYWORD_WEIGHT * keyword + lift
-        pool, verb = np.argsort(-first, kind="stable")[:_POOL], stem(reading.lower(head))
-        acts = np.array([verb in stems(f"{self.skills[at].name} {self.skills[at].description[:60]}") for at in pool])
-        top = pool[np.argsort(-first[pool] - _VERB_WEIGHT * acts, kind="stable")[:SHORTLIST]]
-        skills = [self.skills[position] for position in top]
-        signals = np.stack([3 * (dense + lift), 3 * (stated + lift), 3 * context, keyword], axis=1)[top]
-        evidence = np.hstack([signals, self._wording(reading, span, head, skills, vector)])
+    def vector_of(self, skill: Skill) -> Array:
+        index = self.catalogue.index
+        return np.asarray(index.vectors[index.position[skill.id]])
+
+    def vectors(self, clauses: Sequence[Clause]) -> Array:
+        if new := [clause.span for clause in clauses if clause.span not in self._vectors]:
+            encoded = self.catalogue.index.encoder.encode([self.reading.gist(span) for span in new])
+            self._vectors.update(zip(new, encoded, strict=True))
+        return np.array([self._vectors[clause.span] for clause in clauses])
+
+    def rank(self, clause: Clause, network: Network) -> Ranking:
+        shortlist = self.shortlist(clause)
+        shares = softmax(network.scores(shortlist.rows)[:, 0] + shortlist.priors).tolist()
+        chances = self._favour_named_source(clause, dict(zip(shortlist.skills, shares, strict=False)))
+        return dict(sorted(chances.items(), key=lambda pair: -pair[1]))
+
+    def shortlist(self, clause: Clause) -> Shortlist:
+        if clause.span not in self._shortlists:
+            self._shortlists[clause.span] = self._search(clause)
+        return self._shortlists[clause.span]
+
+    def _search(self, clause: Clause) -> Shortlist:
+        reading, index, span = self.reading, self.catalogue.index, clause.span
+        vector = self.vectors([clause])[0]
+        keyword = self.catalogue.keywords(reading.gist(span))
+        pool = self.catalogue.pool(vector, keyword, self.allowed, _POOL)
+        dense, raw, topic = index.vectors[pool] @ vector, keyword[pool], self.catalogue.topic_fit(vector, pool)
+        first = dense + _KEYWORD_WEIGHT * raw / max(float(raw.max()), 1e-6) + topic / 2
+        top = np.argsort(-first, kind="stable")[:SHORTLIST]
+        skills = [index.skills[position] for position in pool[top]]
+        around = reading.states[max(0, span.start - _CONTEXT) : span.stop + _CONTEXT]
+        contexts = unit(np.array([reading.states[span.start : span.stop].mean(axis=0), around.mean(axis=0)]))
+        signals = [dense[top], np.log1p(raw[top]), raw[top] / max(float(raw.max()), 1e-6)]
+        wording, labels = match(reading, clause, skills)
+        evidence = np.column_stack([*signals, index.vectors[pool[top]] @ contexts.T, wording])
         best = evidence.max(axis=0)
-        rows = [[0, *own, *(own - best)] for own in evidence] + [[1, *best, *(0 * best)]]
-        labels = [[f"{verb} {stem(word)}" for word in spaced(skill.name).split()] for skill in skills] + [[]]
-        return Shortlist(skills, np.array([row(*pair, 512) for pair in zip(rows, labels, strict=True)]))
+        numbers = np.vstack([np.hstack([evidence, evidence - best]), np.hstack([best, 0 * best])])
+        is_none = np.arange(len(numbers)) == len(skills)
+        size = np.log1p(len(index.skills if self.allowed is None else self.allowed))
+        numbers = np.column_stack([is_none, is_none * size, numbers])
+        retired = [bool(re.search(r"\bDEPRECATED\b|[Dd]eprecated[:.\]]", s.description[:600])) for s in skills]
+        claims = _claims(stem(reading.lower(clause.head)), skills)
+        priors = np.append(_TOPIC_WEIGHT * topic[top] + _RETIRED * np.array(retired) + claims, 0).astype(np.float32)
+        return Shortlist(skills, Rows.of(numbers, [*labels, [f"none {stem(reading.lower(clause.head))}"]]), priors)
 
-    def _wording(self, reading: Reading, span: range, head: int, skills: Sequence[Skill], vector: Array) -> Array:
-        """How each skill's name, action and parameters agree with the clause, word by word."""
-        said, verb = stems(reading.gist(span)), reading.lower(head)
-        words = reading.words[span.start : span.stop]
-        content = reading.states[[position for position in span if reading.words[position].is_content] or [head]]
-        kinds = [word.kind for word in words]
-        values = sum(kind in LITERALS or kind == "name" for kind in kinds)
-        nearby = {word.kind for word in reading.words[max(0, span.start - 60) : span.stop + 60]}
-        titles = [spaced(skill.name) or skill.name for skill in skills]
-        actions = [
-            [*title.split()[:5], *spaced(s.description[:40]).split()[:1]]
-            for title, s in zip(titles, skills, strict=True)
-        ]
-        self._meanings.of([verb, *titles, *(word for action in actions for word in action)])
-        rows = []
-        for skill, title, action in zip(skills, titles, actions, strict=True):
-            slots = inputs(skill)
-            name, summary, told = stems(title), stems(skill.description[:100]), stems(skill.description[:600])
-            taken = stems(" ".join(f"{slot.name} {' '.join(map(str, slot.choices[:20]))}" for slot in slots))
-            explained = stems(" ".join(slot.description[:200] for slot in slots))
-            action_vectors = self._meanings.of(action or [title])
-            likeness, coverage = action_vectors @ self._meanings.of([verb])[0], (action_vectors @ content.T).max(axis=1)
-            numeric = [slot for slot in slots if slot.type in ("integer", "number")]
-            places = sum(bool(re.search("path|file|dir|source|destination", slot.name.lower())) for slot in slots)
-            takes_url = bool((taken | explained) & {"url", "uri", "link"})
-            rows.append([
-                *(2 * self._meanings.of([title])[0] @ vector, likeness.max(), likeness[0], likeness[-1]),
-                *(2 * coverage.mean(), 2 * coverage.min(), share(name, said), len(name - said) / 3),
-                *(share(said, name), share(summary, said), share(said, told), share(taken, said), share(said, taken)),
-                *(share(said, name | told | taken | explained), share(said, explained)),
-                *(stem(verb) in name, stem(verb) in summary, stem(verb) in told | taken | explained),
-                *(min(len(skill.required) - values, 4) / 4, min(abs(len(slots) - values), 6) / 4),
-                min(max(0, kinds.count("number") - len(numeric)), 2) / 2,
-                min(max(0, sum(slot.required for slot in numeric) - kinds.count("number")), 2) / 2,
-                min(max(0, kinds.count("path") - places), 2) / 2,
-                *(places > 0 and "path" in nearby, takes_url and "url" in kinds, "url" in kinds and not takes_url),
-                "time" in kinds and "tim" in taken,
-            ])  # fmt: skip
-        return np.array(rows, np.float32)
+    def twins(self, skill: Skill) -> list[Skill]:
+        """The other skills of the same name, such as `restart` on the servers `staging` and `prod`."""
+        return [twin for twin in self.catalogue.namesakes(skill) if twin is not skill and self.allows(twin)]
+
+    def singles_out(self, clause: Clause, skill: Skill) -> bool:
+        """Whether the clause, or else the request, names this skill or its source and none of its twins'."""
+        family = [skill, *self.twins(skill)]
+        nearby = range(max(0, clause.span.start - _CONTEXT), min(len(self.reading.words), clause.span.stop + _CONTEXT))
+        for span in (clause.span, nearby):
+            words = self.reading.words[span.start : span.stop]
+            said = stems(" ".join(word.text for word in words if word.kind in ("word", "name", "code")))
+            texts = {word.text for word in words}
+            marks = {one: stems(one.source) for one in family}
+            common = frozenset.intersection(*marks.values())
+            named = [one for one in family if one.id in texts or one.source in texts or (marks[one] - common) & said]
+            if named := [one for one in named if one.name in texts] or named:
+                return named == [skill]
+        return False
+
+    def _favour_named_source(self, clause: Clause, chances: Ranking) -> Ranking:
+        """Twins split their chance between them. It goes to the one that the request names, or else to the first."""
+        families: defaultdict[tuple[Skill, ...], list[Skill]] = defaultdict(list)
+        for skill in chances:
+            if len(namesakes := self.catalogue.namesakes(skill)) > 1:
+                families[namesakes].append(skill)
+        for family, listed in families.items():
+            named = [skill for skill in family[:SHORTLIST] if self.allows(skill) and self.singles_out(clause, skill)]
+            total, favourite = (
+                sum(chances[skill] for skill in listed),
+                (named or [max(listed, key=chances.__getitem__)])[0],
+            )
+            chances |= dict.fromkeys(listed, total * 1e-3) | {favourite: total * 0.99}
+        return chances

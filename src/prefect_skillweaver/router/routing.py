@@ -21,6 +21,8 @@ class Subtask:
     """The id of the step that serves it."""
     doubt: str | None = None
     """Why the planner is not sure of this part, or why no skill fits, in words for the user."""
+    unclear: tuple[str, ...] = ()
+    """The plan's parameters whose values are guesses, where confirming them would settle the doubt."""
 
 
 @dataclass(frozen=True)
