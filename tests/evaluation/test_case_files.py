@@ -64,7 +64,7 @@ def test_a_fault_is_named_with_its_line(fault, message):
         ("", "holds no cases"),
         ("query: q\nsteps: []", "not a list"),
         ('{"query": "q", "steps": []}\n\n{"query": ', "line 3: it is not JSON"),
-        ('{"query": "q", "steps": ' + "[" * 100_000, "line 1: it is too large"),
+        ('{"query": "q", "steps": ' + "[" * 100_000, "line 1: it is nested too deeply"),
     ],
     ids=["empty", "no list", "cut off", "nested"],
 )
