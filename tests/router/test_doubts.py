@@ -2,8 +2,10 @@
 
 import json
 from dataclasses import replace
+from typing import Annotated
 
 import pytest
+from pydantic import Field
 
 from prefect_skillweaver.cli import output, prompts, routing
 from prefect_skillweaver.errors import RoutingError
@@ -53,6 +55,15 @@ def test_a_script_that_the_encoder_cannot_read_is_found_but_not_ready(servers):
 @pytest.mark.parametrize("text", ["营业时间を削除して", "show the opening hours только для склада", "🙂 ᚠᚢᚦ"])
 def test_unreadable_words_are_never_passed_over(servers, text):
     assert servers.router.plan(text).status != "ready"
+
+
+def test_a_value_outside_the_schema_is_a_doubt(planning):
+    def set_volume(level: Annotated[int, Field(le=10)]) -> None:
+        """Set the volume."""
+
+    speaker = planning(set_volume).router
+    assert speaker.plan("set the volume to level 7").status == "ready"
+    assert "70 is outside" in speaker.plan("set the volume to level 70").subtasks[0].doubt
 
 
 def test_an_action_with_no_skill_is_refused_by_name(starter):

@@ -9,7 +9,7 @@ from prefect_skillweaver.router.clauses import Clause, wording
 from prefect_skillweaver.router.draft import Draft
 from prefect_skillweaver.router.judge import Choice
 from prefect_skillweaver.router.matching import profile
-from prefect_skillweaver.router.slots import inputs
+from prefect_skillweaver.router.slots import Slot, inputs
 from prefect_skillweaver.router.words import Reading, comparison, stem, stems
 from prefect_skillweaver.skills.model import Skill
 from prefect_skillweaver.values import shorten
@@ -43,10 +43,25 @@ def hard_doubts(draft: Draft, position: int, used: set[int]) -> Iterator[str]:
             yield f"It could be {skill.id} or {twins[0].id}. Name the one that you mean."
         if _mistakes_action(reading, clause, skill, used):
             yield f'{skill.id} may not do what "{reading.lower(clause.head)}" asks.'
+    for call in choice.calls:
+        for slot in inputs(call.skill):
+            if (option := call.arguments.get(slot.key)) and not _is_within_limits(option.value, slot):
+                yield f"{shorten(repr(option.value), 60)} is outside what its {slot.title} allows."
     if ignored := [
         at for at in (*clause.condition, *clause.span) if at not in used and _matters(reading, choice, at, used)
     ]:
         yield f'The plan makes no use of "{shorten(" ".join(reading.words[at].text for at in ignored), 80)}".'
+
+
+def _is_within_limits(value: object, slot: Slot) -> bool:
+    limits = {
+        key: limit for key, limit in slot.schema.items() if key.startswith(("min", "max", "exclusiveM", "pattern"))
+    }
+    if not limits or value is None or isinstance(value, dict):
+        return True
+    from jsonschema import Draft202012Validator
+
+    return bool(Draft202012Validator(limits).is_valid(value))
 
 
 def _is_foreign(text: str) -> bool:
