@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -17,6 +18,15 @@ def home(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("SKILLWEAVER_HOME", str(path))
     return path
+
+
+@pytest.fixture(autouse=True)
+def _logging_restored(monkeypatch):
+    """A command run in this process takes over the product's logger, and quiets Prefect's."""
+    logger = logging.getLogger("prefect_skillweaver")
+    monkeypatch.setattr(logger, "handlers", [])
+    monkeypatch.setattr(logger, "propagate", True)
+    monkeypatch.setenv("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
 
 @pytest.fixture(scope="session")

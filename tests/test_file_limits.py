@@ -1,7 +1,6 @@
 """Every format that the product reads refuses a hostile file with its cause, and in little memory."""
 
 import json
-import logging
 import re
 import tracemalloc
 from contextlib import contextmanager, nullcontext
@@ -54,10 +53,6 @@ def little_memory():
 def refusal(tmp_path, monkeypatch, capsys):
     """Give a format's command a text, or else a file of 1 GB, and get what it says."""
     monkeypatch.chdir(tmp_path)
-    logger = logging.getLogger("prefect_skillweaver")
-    monkeypatch.setattr(logger, "handlers", [])
-    monkeypatch.setattr(logger, "propagate", True)
-    monkeypatch.setenv("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     Path("skillweaver.toml").write_text('sources = ["shop.py"]')
     Path("shop.py").write_text('def ping(text):\n    """Ping the shop."""')
     Path("plan.yaml").write_text(PLAN)

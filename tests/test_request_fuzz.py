@@ -8,7 +8,7 @@ import prefect_skillweaver
 from prefect_skillweaver import Plan, Router, SkillweaverError
 
 WORDS = "load the sales data total by region top 5 rows filter above write report to and then before after don't it"
-SIGNS = [*"\"'`“”{}[]()\\,.;:-$%#\n\t\0\u200b\u202e\u2028", "{{ x }}", "```", "\r\n", ""]
+SIGNS = [*"\"'`“”{}[]()\\,.;:-$%#\n\t\0\u200b\u202e\u2028\ud800", "{{ x }}", "```", "\r\n", ""]
 VALUES = ["²", "٣", "½", "İ", "ß", "수", "📦", "1e999", "9" * 5000, "-0", "1,2.3", "2024-13-45", "a.csv", "http://["]
 
 

@@ -1,16 +1,18 @@
 """The router as Python programs use it."""
 
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from prefect_skillweaver.config.settings import Config
+from prefect_skillweaver.config.settings import CONFIG_NAME, Config
 from prefect_skillweaver.errors import RoutingError
 from prefect_skillweaver.plan.drift import with_schemas
 from prefect_skillweaver.plan.model import Plan, Step
-from prefect_skillweaver.router.index import SkillIndex
+from prefect_skillweaver.router.index import Hit, SkillIndex
+from prefect_skillweaver.router.model_files import Progress
 from prefect_skillweaver.router.routing import Planner, Routing
 from prefect_skillweaver.skills.library import Library
 
@@ -25,14 +27,14 @@ class Router:
         self,
         *sources: Any,
         config: Config | None = None,
-        progress: Callable[[str, int, int | None], None] | None = None,
+        progress: Progress | None = None,
     ) -> None:
         given = sources[0] if len(sources) == 1 else None
         self.library = given if isinstance(given, Library) else Library(*sources, config=config)
         self._progress = progress
 
     @classmethod
-    def from_config(cls, path: str | Path) -> Self:
+    def from_config(cls, path: str | Path = CONFIG_NAME) -> Self:
         """A router over the sources and settings of a `skillweaver.toml`."""
         return cls(config=Config.load(path))
 
@@ -46,7 +48,7 @@ class Router:
 
         return planner_for(self.library, self.index)
 
-    def search(self, text: str, *, limit: int = 10, candidates: Collection[str] | None = None) -> list[Any]:
+    def search(self, text: str, *, limit: int = 10, candidates: Collection[str] | None = None) -> list[Hit]:
         """The skills that best match a text, best first."""
         return self.index.search(text, limit=limit, candidates=candidates)
 
@@ -56,6 +58,8 @@ class Router:
         """Plan a request, calling no skill. `pins` fix a sub-task's skill, by position."""
         if not request.strip():
             raise RoutingError("The request is empty. Say in plain words what to do.")
+        if re.search("[\ud800-\udfff]", request):
+            raise RoutingError("The request holds bytes that are not UTF-8. Check the terminal's encoding.")
         routing = self.planner.plan(request, candidates=candidates, pins=pins)
         return replace(routing, plan=with_schemas(routing.plan, self.library)) if routing.plan else routing
 

@@ -1,6 +1,5 @@
 import io
 import json
-import logging
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -66,10 +65,6 @@ def shop(folder):
 @pytest.fixture
 def cli(capsys, monkeypatch):
     """Run a command line in this process. With `typed`, a person at a terminal gives those answers."""
-    logger = logging.getLogger("prefect_skillweaver")
-    monkeypatch.setattr(logger, "handlers", [])
-    monkeypatch.setattr(logger, "propagate", True)
-    monkeypatch.setenv("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
     def invoke(*tokens, typed=None):
         monkeypatch.setattr(sys, "stdin", io.StringIO("".join(f"{answer}\n" for answer in typed or ())))

@@ -1,7 +1,6 @@
 """A project to generate flows in; and, for the heavy tests, a real server, a process pool and two workers."""
 
 import json
-import logging
 import os
 import shutil
 import socket
@@ -38,10 +37,6 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture
 def generate(project, capsys, monkeypatch):
     """Run `skillweaver generate` in this process. It gives the JSON, or the message of a refusal."""
-    logger = logging.getLogger("prefect_skillweaver")
-    monkeypatch.setattr(logger, "handlers", [])
-    monkeypatch.setattr(logger, "propagate", True)
-    monkeypatch.setenv("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
     def invoke(*words, refused=False):
         capsys.readouterr()

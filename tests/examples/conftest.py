@@ -1,5 +1,4 @@
 import json
-import logging
 import os
 import shutil
 import sys
@@ -22,10 +21,6 @@ def enter(tmp_path, monkeypatch):
 @pytest.fixture
 def skillweaver(prefect_api, capsys, monkeypatch):
     """Run a command in this process, and get its JSON."""
-    logger = logging.getLogger("prefect_skillweaver")
-    monkeypatch.setattr(logger, "handlers", [])
-    monkeypatch.setattr(logger, "propagate", True)
-    monkeypatch.setenv("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
     def invoke(*words, status=0):
         capsys.readouterr()

@@ -1,7 +1,6 @@
 """Speculative planning, through the command line."""
 
 import json
-import logging
 import time
 from pathlib import Path
 
@@ -20,9 +19,6 @@ BOTH = [("find_customer", "ana@example.com"), ("list_orders", "c-ana")]
 @pytest.fixture
 def command(serve, prefect_api, calls, tmp_path, monkeypatch, capsys):
     """Run a command on a model that binds as told. It gives the JSON, and the calls made before the plan was whole."""
-    logger = logging.getLogger("prefect_skillweaver")
-    monkeypatch.setattr(logger, "handlers", [])
-    monkeypatch.setattr(logger, "propagate", True)
 
     def run(*tokens, bind):
         during = []

@@ -57,7 +57,7 @@ def _load(kind: str, key: str, model: str) -> Any:
         import sentence_transformers
     except ImportError as cause:
         raise EncoderError(
-            f"`{key}` under [search] needs an extra. Run: pip install 'prefect-skillweaver[sentence-transformers]'"
+            f"`{key}` under [search] needs the extra sentence-transformers. Run: pip install sentence-transformers"
         ) from cause
     try:
         return getattr(sentence_transformers, kind)(model)
