@@ -1,4 +1,4 @@
-"""Run every benchmark, then redraw the plots from `results/`. It takes about 45 minutes, on an otherwise idle machine."""
+"""Run every benchmark, then redraw the plots from `results/`. It needs an idle machine for 45 minutes."""
 
 import argparse
 import subprocess

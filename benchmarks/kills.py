@@ -93,7 +93,7 @@ class Campaign:
         self.api, self.folder, self.rng = api, folder, random.Random(seed)
         # Each process is forked from one that has imported Prefect, which would otherwise be most of the time.
         self.processes = multiprocessing.get_context("forkserver")
-        self.processes.set_forkserver_preload(["benchmarks.kills", "prefect_skillweaver.flows.resume"])
+        self.processes.set_forkserver_preload(["benchmarks.harness", "prefect_skillweaver.flows.resume"])
         self.counts: Counter[str] = Counter()
 
     def process(
@@ -163,9 +163,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with harness.prefect_server() as api:
-        from benchmarks.kills import campaign as importable
-
-        harness.report("kills", importable(api, options.kills, options.seed))
+        harness.report("kills", campaign(api, options.kills, options.seed))
 
 
 if __name__ == "__main__":

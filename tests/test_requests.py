@@ -135,7 +135,8 @@ def test_a_request_in_which_two_prefect_tasks_pass_a_dataframe(folder):
     (folder / "visits.csv").write_text("page,seconds\nhome,3\nhome,3\ndocs,9\n")
     (folder / "frames.py").write_text(
         "import pandas as pd\nfrom prefect import task\n\n"
-        '@task\ndef read_table(path: str) -> pd.DataFrame:\n    """Read a CSV file."""\n    return pd.read_csv(path)\n\n'
+        '@task\ndef read_table(path: str) -> pd.DataFrame:\n    """Read a CSV file."""\n'
+        "    return pd.read_csv(path)\n\n"
         "@task\ndef drop_duplicates(frame: pd.DataFrame) -> pd.DataFrame:\n    return frame.drop_duplicates()\n"
     )
     results = Router("frames.py").route("read visits.csv and remove the duplicates", allow_writes=True)()

@@ -67,7 +67,8 @@ def _blamed(draft: Draft, assembly: Assembly, subtasks: Sequence[Subtask], *, of
     """Lay a plan's low chance on the parts that cause it, so that a person knows what to correct."""
     blamed, first = [], 0
     for position, (part, choice) in enumerate(zip(subtasks, draft.choices, strict=True)):
-        reasons, unclear = [part.doubt] if part.doubt else [], {}
+        reasons = [part.doubt] if part.doubt else []
+        unclear: dict[str, str | None] = {}
         if of_skills and position not in draft.pinned and choice.chance < _SURE_STEP:
             reasons.append(f"{choice.calls[-1].skill.id} is only a guess.")
         reasons += _near_cuts(draft, choice) if of_skills else []

@@ -23,7 +23,8 @@ class Catalogue:
         self._neighbours: dict[Skill, list[Skill]] = {}
 
     def keywords(self, text: str) -> Array:
-        return self.index.keyword_scores([text])[0]
+        scores: Array = self.index.keyword_scores([text])[0]
+        return scores
 
     def pool(self, vector: Array, keyword: Array, allowed: Positions | None, size: int) -> Positions:
         """The skills that either kind of evidence puts forward."""

@@ -30,7 +30,8 @@ class Decomposition:
 
 def active_pieces(reading: Reading) -> list[Clause]:
     """The pieces that may ask for something, each with the condition that comes before it."""
-    parts, active, condition = pieces(reading), [], range(0)
+    active: list[Clause] = []
+    parts, condition = pieces(reading), range(0)
     for at, part in enumerate(parts):
         if at + 1 < len(parts) and active and is_condition(reading, part, parts[at + 1]):
             condition = part.span
@@ -141,7 +142,13 @@ class CutEvidence:
         return [
             *(mine, theirs, np.log(mine), np.log(theirs), my_skill is their_skill),
             *(self._chance(their_skill, own), self._chance(my_skill, other), self._chance(my_skill, earlier)),
-            *(*fits.ravel(), left @ right, skills[0] @ skills[1], fits[0, 0] - fits[0, 1], fits[1, 1] - fits[1, 0]),
+            *(
+                *fits.ravel(),
+                float(left @ right),
+                float(skills[0] @ skills[1]),
+                fits[0, 0] - fits[0, 1],
+                fits[1, 1] - fits[1, 0],
+            ),
         ]
 
     def _best(self, side: range) -> tuple[float, Skill]:

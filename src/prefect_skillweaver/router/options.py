@@ -189,7 +189,13 @@ class Wording:
         at, denied = near.start + best, self._is_denied(near.start + best)
         said = self.reading.lower(at + 1 + (self.reading.lower(at + 1) in ("to", "is", "=", ":", "as")))
         for flag in (True, False):
-            numbers = [flag, denied, flag != denied, flag == slot.schema.get("default"), at in self.clause.span]
+            numbers: list[float] = [
+                flag,
+                denied,
+                flag != denied,
+                flag == slot.schema.get("default"),
+                at in self.clause.span,
+            ]
             numbers += [*tracks[:, best], self._of_skill[best], share(frozenset(slot.described.stems), self.said)]
             numbers += [said == str(flag).lower(), said == str(not flag).lower()]
             labels = [f"flag {flag} {key} {word}" for key in _keys(slot) for word in ("", stem(self.reading.lower(at)))]
@@ -205,6 +211,6 @@ def _keys(slot: Slot) -> list[str]:
 def _lead(track: Array) -> Array:
     """For each word and parameter, by how much it fits better than it fits any other."""
     if track.shape[1] == 1:
-        return track / 2
+        return track / np.float32(2)
     ordered = np.sort(track, axis=1)
     return np.asarray(track - np.where(track == ordered[:, -1:], ordered[:, -2:-1], ordered[:, -1:]), np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -158,7 +159,7 @@ class Supplies:
         assert field is not None and producer is not None
         whole, closeness, name = field.path is None, float(field.vector @ slot.vector), profile(producer).name
         said = likeness(self._static, [field.named, name]).max(axis=0)
-        numbers = [
+        numbers: list[Any] = [
             *(field.title == slot.title, jaccard(field.stems, slot.stems), field.named.centre @ slot.named.centre),
             *(closeness, closeness - best, closeness - (self._rivals @ field.vector).max()),
             *(field.described.centre @ slot.described.centre, field.description.lower() == slot.description.lower()),
