@@ -11,6 +11,7 @@ The figure is the mean time of a run. The server's capacity is either declared a
 
 import argparse
 import asyncio
+import functools
 import statistics
 from typing import Any
 
@@ -22,6 +23,8 @@ from benchmarks.speculation_service import Service, timed
 from prefect_skillweaver import Library, compile_flow, skill
 
 SLOTS = 4
+APART_SECONDS = 0.15
+"""A Prefect server on SQLite refuses fifty runs that are created in the same instant, so they gather first."""
 
 
 def _against(off: float, on: float) -> dict[str, float]:
@@ -36,6 +39,11 @@ def wrong(service: Service, seconds: float, rounds: int) -> dict[str, Any]:
     return {"off": {"seconds": off}, "on": _against(off, on)}
 
 
+async def _after(seconds: float, flow: Any, start: str) -> Any:
+    await asyncio.sleep(seconds)
+    return await flow(start)
+
+
 async def crowd(
     service: Service, seconds: float, runs: int, version: int, *, speculate: bool, **policy: Any
 ) -> tuple[float, int]:
@@ -44,10 +52,20 @@ async def crowd(
     read = skill(functions(service, awaited=True)["read"], read_only=True, max_age=300, **policy)
     with scratch_home():
         flow: Any = compile_flow(plan_of(CHAIN), Library(read), speculate=speculate, asynchronous=True)
-        flow.fn = timed(flow.fn, timings)
+        body = timed(flow.fn, timings)
+
+        @functools.wraps(body)
+        async def together(*args: Any, **kwargs: Any) -> Any:
+            await gathered.wait()
+            return await body(*args, **kwargs)
+
+        flow.fn = together
         for run, count in ((chain_run(0, seconds), 1), (chain_run(version, seconds), runs)):
+            gathered = asyncio.Barrier(count)
             service.call("configure", slots=SLOTS, **run.state)
-            results = await asyncio.gather(*(flow(run.start) for _ in range(count)))
+            results = await asyncio.gather(
+                *(_after(number * APART_SECONDS, flow, run.start) for number in range(count))
+            )
             if any(result["s4"] != run.answer for result in results):
                 raise SystemExit("A run gave a wrong answer.")
     return statistics.mean(timings[1:]), service.call("configure")
@@ -69,7 +87,7 @@ async def saturated(service: Service, seconds: float, runs: int) -> dict[str, An
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--runs", type=int, default=50)
     parser.add_argument("--seconds", type=float, default=0.4, help="a read's time")
     parser.add_argument("--no-save", action="store_true", help="print the figures only")

@@ -306,3 +306,8 @@ def test_a_run_that_is_running_is_not_resumed_unforced(make):
             resume(flow_run.id)
 
     assert execute(*make({"id": "a", "skill": meddle}), {}).state == "COMPLETED"
+
+
+def test_a_failed_run_that_only_reads_is_resumed(make, fails_once):
+    plan, library = make({"id": "a", "skill": skill(fails_once, read_only=True), "arguments": {"value": 1}})
+    assert resume(execute(plan, library, {}).flow_run_id, library=library).results == {"a": 1}

@@ -310,7 +310,8 @@ def test_steps_are_drafted_as_they_stream_in_and_an_invented_value_is_not(model)
         router, _ = model(request.split(", and "), json.dumps(parts(first, ORDERS)), rerank=picks)
         heard.clear()
         with drafts.listening(heard.append):
-            router.plan(request)
+            # With a pin the embedded planner offers no draft, so all that is heard has been streamed.
+            router.plan(request, pins={1: ORDERS["skill"]})
         assert sorted({len(plan.steps) for plan in heard}) == sizes
 
 

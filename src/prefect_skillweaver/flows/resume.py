@@ -145,7 +145,7 @@ async def _take_over(
 ) -> _Takeover:
     header = journal.header
     if journal.plan is None:
-        raise InputError(f"The run {run.name} stopped before its first step, and wrote nothing. Start a new run.")
+        raise InputError(f"The run {run.name} was stopped before it could write, and kept no plan. Start a new run.")
     plan = Plan.loads(journal.plan, source="The run's recorded plan")
     try:
         parameters = await restore(journal.parameters)

@@ -124,19 +124,19 @@ class _Run:
                 self.log.warning("%s", finding)
         parameters = parameter_values(plan, await self._parameters(journal, plan, given))
         memory = Memory(plan, self.library, journal, parameters, journal.clock)
-        chores = []
-        if journal.plan is None:
-            chores.append(asyncio.create_task(self._keep_plan(journal, plan, parameters)))
-            chores.append(asyncio.create_task(artifacts.publish_plan(plan, self.library)))
-            # Reads need not wait for the journal.
-            if any(step.approval or not self.library.get(step.skill).policy.read_only for step in plan.steps):
-                await chores[0]
+        is_new = journal.plan is None
+        if is_new and any(step.approval or not self.library.get(step.skill).policy.read_only for step in plan.steps):
+            await self._keep_plan(journal, plan, parameters)
+        drawing = [asyncio.create_task(artifacts.publish_plan(plan, self.library))] if is_new else []
         try:
             while waits := await self._attempt(plan, journal, memory):
                 await self._wait(journal, waits)
         finally:
             self._summarise(plan, memory)
-            await asyncio.gather(*chores)
+            await asyncio.gather(*drawing)
+            # A plan that only reads is journalled only if there is something left to resume.
+            if journal.plan is None and any(step.id not in self.report.results for step in plan.steps):
+                await self._keep_plan(journal, plan, parameters)
         if failed := {name: ending.error for name, ending in self.endings.items() if ending.error}:
             message = "\n".join(f"Step {name} failed: {explain(error)}" for name, error in list(failed.items())[:20])
             raise RunError(message) from trimmed(next(iter(failed.values())))
