@@ -244,3 +244,31 @@ def test_a_step_logs_to_its_own_task_run_and_takes_the_tags_around_it(run, task_
     assert run({"id": "plain", "skill": whose}).results == {"plain": ["plain"]}
     with tags("nightly"):
         assert run({"id": "tagged", "skill": whose}).results == {"tagged": ["tagged", "nightly"]}
+
+
+def test_a_skill_shares_the_runs_prefect_client(run):
+    from prefect import get_client
+
+    @skill(read_only=True)
+    async def shared() -> bool:
+        return get_client() is get_client()
+
+    assert run({"id": "a", "skill": shared}).results == {"a": True}
+
+
+def test_nothing_starts_early_in_a_burst_of_runs_on_a_service_of_unknown_capacity(make):
+    from contextlib import ExitStack
+
+    from prefect_skillweaver.flows.launch import execute
+    from prefect_skillweaver.speculation import traffic
+
+    @skill(read_only=True, max_age=300)
+    async def slow() -> None:
+        await asyncio.sleep(0.1)
+
+    plan, library = make({"id": "a", "skill": slow}, {"id": "b", "skill": slow, "after": "a"})
+    with ExitStack() as others:
+        for _ in range(library.config.speculation.concurrency):
+            others.enter_context(traffic.arriving(library))
+        assert execute(plan, library, {}).speculation.launched == 0
+    assert execute(plan, library, {}).speculation.launched == 1

@@ -29,6 +29,7 @@ from prefect_skillweaver.plan.checker import require_runnable
 from prefect_skillweaver.plan.document import dumps_json
 from prefect_skillweaver.plan.model import Plan
 from prefect_skillweaver.skills.library import Library
+from prefect_skillweaver.speculation import traffic
 from prefect_skillweaver.speculation.lookahead import Lookahead
 from prefect_skillweaver.tasks import questions
 from prefect_skillweaver.tasks.calls import Caller, Request
@@ -116,10 +117,12 @@ class _Run:
         self.log = get_run_logger(context)
 
     async def run(self, records: Records, source: PlanSource, given: Mapping[str, Any]) -> dict[str, Any]:
-        journal = await self._open(records)
-        plan = await self._plan(journal, source)
-        # Checking may start servers, which must not hold up the loop.
-        for finding in await asyncio.to_thread(require_runnable, plan, self.library):
+        with traffic.arriving(self.library):
+            journal = await self._open(records)
+            plan = await self._plan(journal, source)
+            # Checking may start servers, which must not hold up the loop.
+            findings = await asyncio.to_thread(require_runnable, plan, self.library)
+        for finding in findings:
             if finding.severity == "warning":
                 self.log.warning("%s", finding)
         parameters = parameter_values(plan, await self._parameters(journal, plan, given))

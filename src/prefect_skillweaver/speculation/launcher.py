@@ -178,7 +178,7 @@ class Launcher:
 
     def _crowded(self, skill: Skill) -> bool:
         """Where no owner has said how much a source can take, other runs' calls count against this run's allowance."""
-        others = traffic.load(skill.source) - self._confirmed[skill.source]
+        others = traffic.load(skill.source, self._library) - self._confirmed[skill.source]
         return not self._limits(skill) and others >= self._library.config.speculation.concurrency
 
     def _give_way(self, launch: Launch) -> None:

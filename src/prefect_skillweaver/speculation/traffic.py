@@ -10,6 +10,7 @@ from prefect_skillweaver.speculation.quarantine import Launch
 
 _lock = threading.Lock()
 _confirmed: Counter[str] = Counter()
+_arriving: list[object] = []
 _early: dict[Launch, Callable[[], object]] = {}
 
 
@@ -29,10 +30,22 @@ def landed(launch: Launch) -> None:
         _early.pop(launch, None)
 
 
-def load(source: str) -> int:
-    """How many calls to a source are in flight, early or confirmed."""
+@contextmanager
+def arriving(library: object) -> Iterator[None]:
+    """Around a run's start. In a burst of runs, the first to be ready would otherwise find the road empty."""
     with _lock:
-        return _confirmed[source] + len(_sharing(source))
+        _arriving.append(library)
+    try:
+        yield
+    finally:
+        with _lock:
+            _arriving.remove(library)
+
+
+def load(source: str, library: object) -> int:
+    """How many calls to a source are in flight, early or confirmed, and one for each run that is about to begin."""
+    with _lock:
+        return _confirmed[source] + len(_sharing(source)) + _arriving.count(library)
 
 
 @contextmanager

@@ -17,6 +17,8 @@ async def api_client() -> AsyncIterator[PrefectClient]:
     api = get_current_settings().api
     settings = None if api.tls_insecure_skip_verify else {"verify": _trust(api.ssl_cert_file or certifi.where())}
     async with AsyncClientContext(httpx_settings=settings) as context:
+        # `get_client()` shares this client only with callers that ask for the same settings, and they ask for none.
+        context._httpx_settings = None
         yield context.client
 
 
