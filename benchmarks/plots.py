@@ -14,6 +14,8 @@ RATIOS = [
     ("A step of a chain, against .submit", "overhead", "chain of 100", f"plan, {SUBMIT}"),
     ("A step of a fan-out, against .submit", "overhead", "fan-out of 200", f"plan, {SUBMIT}"),
     ("Passing 10 MB, against .submit", "overhead", "large result", f"plan, {SUBMIT}"),
+    ("A cold search, against the paper's recipe", "search_speed", "2,209 skills", "cold search", "times faster"),
+    ("Building the index, against the recipe", "search_speed", "2,209 skills", "cold build", "times faster"),
 ]
 
 
